@@ -20,6 +20,7 @@ from forgetlib.errors import require_count
 from forgetlib.seeds import stream
 
 Factory = Callable[[], nn.Module]
+SHARDS, SLICES = 4, 3
 
 
 def tiny_resnet(width: int) -> nn.Module:
@@ -32,7 +33,7 @@ def tiny_resnet(width: int) -> nn.Module:
 
 
 def dimension_table(cases: Sequence[Case], *, kappa: float, fraction: float) -> pd.DataFrame:
-    r"""Theorem 3's factor :math:`\rho^2 (1 + d \kappa^2)`, for one example and for a fraction."""
+    r"""Corollary 2's factor :math:`\rho^2 (1 + d \kappa^2)`, for one example and a fraction."""
     rows = []
     for case in cases:
         with torch.device("meta"):
@@ -60,11 +61,16 @@ def train_twins(
     example has the same place in the same batch.
     """
     require_count(1, forgotten=forgotten)
-    other = np.r_[:forgotten, 2 * forgotten : len(examples)]
-    return (
-        train(make_model, examples[forgotten:], recipe, seed=seed),
-        train(make_model, examples[other], recipe, seed=seed),
-    )
+    shared = np.arange(2 * forgotten, len(examples))
+    kept = np.r_[forgotten : 2 * forgotten, shared], np.r_[:forgotten, shared]
+    # A very short training skips some places, so move the swapped examples until it draws one.
+    for shift in range(0, len(examples) - forgotten, forgotten):
+        first, second = (
+            train(make_model, examples[np.roll(rows, shift)], recipe, seed=seed) for rows in kept
+        )
+        if not torch.equal(flat(first), flat(second)):
+            break
+    return first, second
 
 
 def flat(model: nn.Module) -> Tensor:
@@ -149,7 +155,7 @@ def sisa_deletions(
     """
     order = stream(seed, "deletions").permutation(len(examples))
     with _request(make_model, examples, recipe, seed) as request:
-        untrained = Shards(request, rate=recipe.rate, shards=4, slices=3)
+        untrained = Shards(request, rate=recipe.rate, shards=SHARDS, slices=SLICES)
     trained, ledger = untrained.copy(), request.ledger
     trained.train()
     full_cost, rows = ledger.cost, []
