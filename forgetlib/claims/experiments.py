@@ -20,6 +20,8 @@ from forgetlib.measure.summary import strongest_saving
 from forgetlib.theory import Setting, proved_diagram
 
 SHARDS = 20
+LESS_FORGOTTEN, MORE_FORGOTTEN = 0.001, 0.1
+TARGET_TIMES_ROWS = 4
 
 
 @dataclass(frozen=True)
@@ -70,24 +72,26 @@ class Experiments:
     sisa_cost_share: float
 
 
-def run_experiments(*, runs: int, max_steps: int, seed: int) -> Experiments:
-    """Use every other kappa and target of the chapters' grids, and fewer sizes of problem.
+def run_counts(runs: int) -> tuple[int, int]:
+    """The runs on the synthetic problem, which are cheap, and those on Digits."""
+    return 4 * runs, max(2, runs // 2)
 
-    The synthetic problem gets ``4 runs`` runs, and the tables half of ``runs``.
-    """
+
+def run_experiments(*, runs: int, max_steps: int, seed: int) -> Experiments:
+    """Use every other kappa and target of the chapters' grids, and fewer sizes of problem."""
     require_count(2, runs=runs, max_steps=max_steps)
-    few = max(2, runs // 2)
+    many, few = run_counts(runs)
 
     def synthetic(fraction: float, schedule: str = "horizon") -> Sweep:
         coarse = _coarse(synthetic_experiment(forget_fraction=fraction, seed=seed))
-        return coarse.run(schedule=schedule, runs=4 * runs, max_steps=max_steps)
+        return coarse.run(schedule=schedule, runs=many, max_steps=max_steps)
 
     paper = synthetic(0.01)
     digits = _coarse(digits_experiment(seed=seed)).run(runs=few, max_steps=max_steps).diagram
     dimensions = scale_synthetic(
         [2, 16, 128],
         kappas=np.geomspace(1e-3, 10, 13),
-        runs=4 * runs,
+        runs=many,
         max_steps=min(max_steps, 1000),
         seed=seed,
     )
@@ -102,15 +106,15 @@ def run_experiments(*, runs: int, max_steps: int, seed: int) -> Experiments:
     )
     tightening, fixed = (
         tables.boundary("efficient", excess=target, gamma=0.5)
-        for target in (4 / np.asarray(tables.rows), 0.01)
+        for target in (TARGET_TIMES_ROWS / np.asarray(tables.rows), 0.01)
     )
     retraining_slope, unlearning_slope = _slopes(paper)
     changed, share = _one_deletion(seed)
     return Experiments(
         synthetic=Cells.of(paper.diagram),
         decreasing_step=Cells.of(synthetic(0.01, "decreasing").diagram),
-        less_forgotten=Cells.of(synthetic(0.001).diagram),
-        more_forgotten=Cells.of(synthetic(0.1).diagram),
+        less_forgotten=Cells.of(synthetic(LESS_FORGOTTEN).diagram),
+        more_forgotten=Cells.of(synthetic(MORE_FORGOTTEN).diagram),
         proved_efficient=_proved_efficient(paper.diagram),
         retraining_slope=retraining_slope,
         unlearning_slope=unlearning_slope,

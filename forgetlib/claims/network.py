@@ -26,6 +26,7 @@ class Races:
     total: int
     efficient: int
     overturned: int
+    inefficient: int
     inconclusive: int
 
 
@@ -119,6 +120,7 @@ def _count(races: pd.DataFrame) -> Races:
         len(races),
         len(won),
         int(((won["test_error"] - won["forget_error"]).abs() > won["leakage_tolerance"]).sum()),
+        int((races["verdict"] == "inefficient").sum()),
         int((races["verdict"] == "inconclusive").sum()),
     )
 

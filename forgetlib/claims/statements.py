@@ -24,6 +24,7 @@ from forgetlib.theory.hard_instances import largest_variation
 from forgetlib.theory.lower import least_steps
 
 EPSILON, DELTA = 1.0, 1e-5
+RELEASES_PER_RUN = 2500
 _WORLDS = [HardPair(retain_mean=mean, forget_mean=-1) for mean in (0.05, 0.1, 0.3, 0.7, 1.0)]
 _SETTING = Setting.of(_WORLDS[0])
 _BUDGETS = list(product((1e-4, 0.01, 0.3), (0.01, 1.0, 100.0)))  # forget fraction, epsilon
@@ -54,14 +55,14 @@ class Statements:
 
 
 def check_statements(*, runs: int, max_steps: int, seed: int) -> Statements:
-    """Average over ``10 runs`` runs of at most 100 steps, and audit ``2500 runs`` releases."""
+    """Average over ``10 runs`` runs of at most 100 steps."""
     require_count(2, runs=runs, max_steps=max_steps)
     horizon, repeats = min(max_steps, _LONGEST_RUN), 10 * runs
     steps = sorted({1, max(1, horizon // 10), horizon})
     learners = _learners(steps, repeats, seed)
     floors = [retraining_floor(_SETTING, steps=t) for t in steps]
     untrained = max(float(world.excess(np.zeros(world.dim))) for world in _WORLDS)
-    reference, forget_sets, too_little = _audits(2500 * runs, seed)
+    reference, forget_sets, too_little = _audits(RELEASES_PER_RUN * runs, seed)
     return Statements(
         audit_reference=reference,
         audit_forget_sets=forget_sets,

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from forgetlib.claims.checks import REPRODUCED, Claim, at_least, chapter, statement
+from forgetlib.claims.checks import PROVED, REPRODUCED, Claim, at_least, chapter, statement
 from forgetlib.claims.network import Network
 
-PROVED, MEASURED, UNKNOWN = "proved", "measured", "unknown"
+MEASURED, UNKNOWN = "measured", "unknown"
 
 
 def network_claims(found: Network, *, curvature: float) -> list[Claim]:
@@ -81,9 +81,8 @@ def transfer_table(found: Network, *, curvature: float) -> pd.DataFrame:
         (
             "Tight demands erase the advantage",
             f"Of {strict.total} races at the strict tolerance, {strict.inconclusive} are "
-            f"inconclusive, {strict.total - strict.inconclusive - strict.efficient} inefficient "
-            f"and {strict.efficient} efficient. An attack on the labels alone would overturn "
-            f"{strict.overturned} of those wins.",
+            f"inconclusive, {strict.inefficient} inefficient and {strict.efficient} efficient. "
+            f"An attack on the labels alone would overturn {strict.overturned} of those wins.",
             ratio,
             _status(tight.decided),
         ),

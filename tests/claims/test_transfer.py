@@ -56,10 +56,11 @@ def test_only_approximate_methods_that_had_work_to_do_count_as_wins():
         race("fine_tune", "efficient", 2, 4),
         race("salun", "efficient", 2, 4, forget_error=0.15),
         race("scrub", "trivial"),
+        race("bad_teacher", "inefficient"),
         race("sisa", "efficient", 2, 4),
         race("oracle", "inefficient"),
     )
-    assert found.loose == Races(total=2, efficient=2, overturned=1, inconclusive=0)
+    assert found.loose == Races(total=3, efficient=2, overturned=1, inefficient=1, inconclusive=0)
     assert found.baseline_halves_speedup == Votes(2, 2)
     unflattered = summary(race("fine_tune", "efficient", 2, 4, usual_speedup=3))
     assert status(unflattered, "baseline") == "unknown"
@@ -126,4 +127,6 @@ def test_the_counts_are_those_of_the_studys_own_table():
     found, table = read_studies({"methods": record}), speedup_table(record)
     wins = table[table["verdict"] == "efficient"]["tolerance"].value_counts()
     assert (found.loose.efficient, found.strict.efficient) == (wins["loose"], wins["strict"])
+    for races in (found.loose, found.strict):
+        assert races.efficient + races.inefficient + races.inconclusive == races.total
     assert found.loose.total == found.strict.total == 6 * 3 * 2  # methods, targets, fractions
