@@ -1,6 +1,7 @@
-"""The records that the book ships, and the manual's example."""
+"""The records that the book ships, and what the manual says of them."""
 
 import re
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -12,9 +13,11 @@ from forgetlib.deep.tuning import score_trials
 from forgetlib.notebooks import book_folder
 
 RESULTS = book_folder() / "results"
+RECORDED = ["methods", "full", "scaling"]
+MANUAL = (book_folder() / "reference" / "studies.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("name", ["methods", "full", "scaling"])
+@pytest.mark.parametrize("name", RECORDED)
 def test_a_record_holds_exactly_the_runs_that_its_study_plans(name):
     study, record = deep.load_study(name), deep.load_record(RESULTS / name)
     assert deep.load_study(RESULTS / name / "manifest.json") == study
@@ -48,6 +51,36 @@ def test_a_recorded_run_repeats(cifar):
 
 
 def test_the_manuals_study_file_is_valid(tmp_path):
-    page = (book_folder() / "reference" / "studies.md").read_text(encoding="utf-8")
-    (tmp_path / "mine.json").write_text(re.search(r"```json\n(.*?)```", page, re.DOTALL)[1])
+    (tmp_path / "mine.json").write_text(re.search(r"```json\n(.*?)```", MANUAL, re.DOTALL)[1])
     assert deep.load_study(tmp_path / "mine.json").name == "mine"
+
+
+def manual_row(first_cell):
+    """The other cells of the manual's table row that starts so."""
+    return re.search(rf"^\| {re.escape(first_cell)} \| (.*) \|$", MANUAL, re.M)[1].split(" | ")
+
+
+@pytest.mark.parametrize(("column", "name"), list(enumerate([*RECORDED, "resnet18"])))
+def test_the_manual_describes_each_study(column, name):
+    study = deep.load_study(name)
+    retrain, unlearn = study.protocol.arms[:2]
+    minutes = "**not run**"
+    if name in RECORDED:
+        minutes = f"{deep.load_record(RESULTS / name).runs['cpu_seconds'].sum() / 60:.0f}"
+    expected = {
+        "Width, on images": "; ".join(f"{c.width} on {c.train_size:,}" for c in study.cases),
+        "Forgotten": ", ".join(f"{fraction:.0%}" for fraction in study.forget_fractions),
+        "Epochs": f"{study.protocol.recipe.epochs:g}",
+        "Reported seeds": f"{study.protocol.seeds}",
+        "Settings a rung": f"{len(unlearn.grid)}",
+        "Retraining's rungs": f"{Fraction(retrain.rungs[0])} to 1",
+        "Unlearning's rungs": f"{Fraction(unlearn.rungs[0])} to {Fraction(unlearn.rungs[-1])}",
+        "CPU minutes": minutes,
+    }
+    assert {row: manual_row(row)[column] for row in expected} == expected
+
+
+def test_the_manual_lists_the_grids():
+    for arm in deep.load_study("methods").protocol.arms:
+        listed = re.findall(r"\d\.\d+", manual_row(f"`{arm.method}`")[-1])
+        assert list(map(float, listed)) == [x for settings in arm.grid for x in settings.values()]
