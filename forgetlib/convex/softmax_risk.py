@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize import minimize
@@ -9,7 +10,7 @@ from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
 from forgetlib.arrays import Floats, Ints
-from forgetlib.convex.softmax_kernel import summed_cross_entropy
+from forgetlib.convex.softmax_kernel import summed_log_normaliser
 from forgetlib.errors import InputError
 
 GRADIENT_TOLERANCE = 1e-10
@@ -42,9 +43,9 @@ class SoftmaxRisk:
         """The risk of each ``theta[..., dim]``."""
         weights = np.array(theta, dtype=np.float64, order="C")
         stacked = weights.reshape(-1, self.classes, self.features.shape[1])
-        data_term = summed_cross_entropy(stacked, self.features, self.labels) / len(self.labels)
-        penalty = self.mu / 2 * (weights**2).sum(axis=-1)
-        return np.asarray(data_term.reshape(weights.shape[:-1]) + penalty)
+        normaliser = summed_log_normaliser(stacked, self.features) / len(self.labels)
+        rest = np.einsum("...i,...i", weights, self.mu / 2 * weights - self._label_term)
+        return np.asarray(normaliser.reshape(weights.shape[:-1]) + rest)
 
     def gradient(self, theta: Floats) -> Floats:
         """The gradient at one ``theta``."""
@@ -68,6 +69,14 @@ class SoftmaxRisk:
                 options={"ftol": 0.0, "gtol": 1e-9},
             )
             return self._polish(rough.x)
+
+    @cached_property
+    def _label_term(self) -> Floats:
+        """Times ``theta``, this is the mean logit of the true class less that of class 0."""
+        sums = np.zeros((self.classes, self.features.shape[1]))
+        np.add.at(sums, self.labels, self.features)
+        sums[0] = -sums[1:].sum(axis=0)
+        return sums.ravel() / len(self.labels)
 
     def _value_and_gradient(self, theta: Floats, /) -> tuple[float, Floats]:
         return float(self.value(theta)), self.gradient(theta)

@@ -64,6 +64,23 @@ def _advance_lanes(
 
 
 @kernel
+def _to_lanes(theta: Floats, scales: Floats) -> Floats:
+    """The sloped and the kinked lanes of ``theta[arms, dim]``."""
+    arms, half = len(theta), theta.shape[1] // 2
+    lanes = np.empty((2, arms * half))
+    for side, arm, i in np.ndindex(2, arms, half):
+        lanes[side, arm * half + i] = theta[arm, side * half + i] / scales[arm]
+    return lanes
+
+
+@kernel
+def _from_lanes(lanes: Floats, scales: Floats, theta: Floats) -> None:
+    arms, half = len(theta), theta.shape[1] // 2
+    for side, arm, i in np.ndindex(2, arms, half):
+        theta[arm, side * half + i] = lanes[side, arm * half + i] * scales[arm]
+
+
+@kernel
 def advance_synthetic(
     theta: Floats,
     total: Floats,
@@ -78,25 +95,15 @@ def advance_synthetic(
 
     Step ``t`` of an arm has size ``scales[arm] * decays[t]``, and its iterate ``weights[t]``.
     """
-    runs, arms, dim = theta.shape
-    half = dim // 2
-    for run in range(runs):
-        now, summed = theta[run], total[run]
-        for first in range(0, arms * half, _LANES_AT_ONCE):
-            state = np.empty((5, min(_LANES_AT_ONCE, arms * half - first)))
-            for lane in range(state.shape[1]):
-                arm, i = divmod(first + lane, half)
-                scale = state[4, lane] = scales[arm]
-                state[0, lane], state[1, lane] = now[arm, i] / scale, now[arm, half + i] / scale
-                state[2, lane] = summed[arm, i] / scale
-                state[3, lane] = summed[arm, half + i] / scale
-            for t in range(0, len(decays), _STEPS_A_SCHEDULE):
-                end = t + _STEPS_A_SCHEDULE
-                schedule = _schedule(batches[run, t:end], decays[t:end], weights[t:end], slope, mu)
-                _advance_lanes(state[0], state[1], state[2], state[3], state[4], schedule)
-            for lane in range(state.shape[1]):
-                arm, i = divmod(first + lane, half)
-                scale = scales[arm]
-                now[arm, i], now[arm, half + i] = state[0, lane] * scale, state[1, lane] * scale
-                summed[arm, i] = state[2, lane] * scale
-                summed[arm, half + i] = state[3, lane] * scale
+    lane_scales = scales.repeat(theta.shape[2] // 2)
+    for run in range(len(theta)):
+        now, summed = _to_lanes(theta[run], scales), _to_lanes(total[run], scales)
+        for t in range(0, len(decays), _STEPS_A_SCHEDULE):
+            end = t + _STEPS_A_SCHEDULE
+            schedule = _schedule(batches[run, t:end], decays[t:end], weights[t:end], slope, mu)
+            for first in range(0, len(lane_scales), _LANES_AT_ONCE):
+                part = slice(first, first + _LANES_AT_ONCE)
+                lanes = now[0][part], now[1][part], summed[0][part], summed[1][part]
+                _advance_lanes(*lanes, lane_scales[part], schedule)
+        _from_lanes(now, scales, theta[run])
+        _from_lanes(summed, scales, total[run])

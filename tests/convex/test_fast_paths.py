@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy.special import log_softmax
 
 from forgetlib.convex import Softmax, Synthetic, simulate, sweep
 from forgetlib.convex.schedules import SCHEDULES
-from forgetlib.convex.softmax_kernel import exponentiate
+from forgetlib.convex.softmax_kernel import exponential
 from forgetlib.convex.softmax_risk import SoftmaxRisk
 from forgetlib.data.digits import load_digits
 
@@ -50,6 +51,24 @@ def test_softmax_kernel(schedule, monkeypatch):
     assert_same_curves(*problems, monkeypatch, schedule=schedule, batch_size=5, max_steps=40)
 
 
+@pytest.mark.parametrize("classes", [2, 10])
+def test_softmax_kernel_with_arms_in_several_bands(classes, monkeypatch):
+    features, labels = (part[:150] for part in load_digits())
+    problems = (kind(features, labels % classes, forget=[3]) for kind in (Softmax, GeneralSoftmax))
+    kappas = np.geomspace(0.01, 1, 1300 // classes**2)
+    assert_same_curves(*problems, monkeypatch, kappas=kappas, batch_size=70, max_steps=5)
+
+
+@pytest.mark.parametrize("scale", [0.1, 1000])
+def test_the_compiled_risk_is_the_cross_entropy(scale):
+    features, labels = load_digits()
+    weights = np.random.default_rng(0).normal(size=(30, 10, 65)) * scale
+    losses = -log_softmax(weights @ features.T, axis=1)[:, labels, np.arange(len(labels))]
+    risk = SoftmaxRisk(features, labels, classes=10, mu=1e-9)
+    expected = losses.mean(axis=1) + risk.mu / 2 * (weights**2).sum(axis=(1, 2))
+    np.testing.assert_allclose(risk.value(weights.reshape(30, -1)), expected, rtol=1e-13)
+
+
 def test_synthetic_kernel_over_many_runs_and_steps():
     settings = {"kappas": [1], "targets": [0.1], "runs": 15, "max_steps": 1203}
     fast, general = (sweep(kind(), **settings) for kind in (Synthetic, GeneralSynthetic))
@@ -59,12 +78,10 @@ def test_synthetic_kernel_over_many_runs_and_steps():
 
 def test_the_vectorised_exponential_meets_its_stated_error():
     values = -np.r_[0, np.geomspace(1e-12, 1e6, 100_000)]
-    expected = np.exp(values)
-    exponentiate(values)
-    assert np.abs(values - expected).max() < 1e-13
+    assert np.abs(np.vectorize(exponential)(values) - np.exp(values)).max() < 1e-13
 
 
 def test_the_risk_of_many_classes_does_not_overflow():
-    """At 0 each row's normaliser is the number of classes, and 128 of them multiply past 1e308."""
-    risk = SoftmaxRisk(np.ones((300, 1)), np.arange(300), classes=1000, mu=1.0)
+    """At 0 each row's normaliser is the number of classes, and 103 of them multiply past 1e308."""
+    risk = SoftmaxRisk(np.ones((7000, 1)), np.arange(7000) % 1000, classes=1000, mu=1.0)
     assert risk.value(np.zeros(1000)) == pytest.approx(np.log(1000), rel=1e-12)
