@@ -35,12 +35,18 @@ class Examples:
     def __getitem__(self, indices: Ints | slice) -> "Examples":
         return Examples(self.inputs[indices], self.labels[indices])
 
-    def batches(self, size: int, rng: np.random.Generator) -> Iterator["Examples"]:
-        """Endless batches of one size (at most all the examples), reshuffled at each pass."""
-        size = min(size, len(self))
+    def batches(
+        self, size: int, rng: np.random.Generator, among: Ints | None = None
+    ) -> Iterator["Examples"]:
+        """Endless batches of one size (at most all the examples), reshuffled at each pass.
+
+        With ``among`` they are the batches of ``self[among]``, without a copy of it.
+        """
+        pool = np.arange(len(self)) if among is None else among
+        size = min(size, len(pool))
         while True:
-            order = rng.permutation(len(self))
-            for start in range(0, len(self) - size + 1, size):
+            order = rng.permutation(pool)
+            for start in range(0, len(pool) - size + 1, size):
                 yield self[order[start : start + size]]
 
     def chunks(self, size: int = EVALUATION_BATCH) -> Iterator["Examples"]:
@@ -69,7 +75,7 @@ class Request:
     @cached_property
     def retain(self) -> Examples:
         """The training examples that stay."""
-        return self.train[np.setdiff1d(np.arange(len(self.train)), self.forget_indices)]
+        return self.train[self._retained]
 
     @cached_property
     def forget(self) -> Examples:
@@ -78,18 +84,21 @@ class Request:
 
     def fit(self, model: nn.Module, *, rate: float) -> nn.Module:
         """Spend what is left of the budget on the retain set, with a complete schedule."""
-        size = min(self.recipe.batch_size, len(self.retain))
+        size = min(self.recipe.batch_size, len(self._retained))
         steps = affordable_steps(spendable(self), size)
-        losses = (
-            classification_loss(model, batch) for batch in self.retain.batches(size, self.rng)
-        )
+        batches = self.train.batches(size, self.rng, self._retained)
+        losses = (classification_loss(model, batch) for batch in batches)
         descend(model, sgd(model, rate, self.recipe), losses, schedule(steps))
-        return recalibrate(model, self.retain, self.rng)
+        return recalibrate(model, self.train, self.rng, self._retained)
+
+    @cached_property
+    def _retained(self) -> Ints:
+        return np.setdiff1d(np.arange(len(self.train)), self.forget_indices)
 
 
 def spendable(request: Request) -> float:
     """The budget that is left, once :func:`recalibrate` has been provided for."""
-    reserve = FORWARD_COST * min(CALIBRATION_EXAMPLES, len(request.retain))
+    reserve = FORWARD_COST * min(CALIBRATION_EXAMPLES, len(request._retained))
     return request.budget - request.ledger.cost - reserve
 
 
@@ -139,14 +148,16 @@ def classification_loss(model: nn.Module, batch: Examples) -> Tensor:
     return cross_entropy(model(batch.inputs), batch.labels)
 
 
-def recalibrate(model: nn.Module, examples: Examples, rng: np.random.Generator) -> nn.Module:
-    """Replace BatchNorm's running statistics by those of a sample of ``examples``.
+def recalibrate(
+    model: nn.Module, examples: Examples, rng: np.random.Generator, among: Ints | None = None
+) -> nn.Module:
+    """Replace BatchNorm's running statistics by those of a sample of ``examples[among]``.
 
     Every method ends with this, on retained examples. So no forget batch leaves a trace in the
     statistics, and they match the final weights after noise or a very short run.
     """
-    count = max(1, min(CALIBRATION_EXAMPLES, len(examples)) // 128)
-    update_bn((batch.inputs for batch in islice(examples.batches(128, rng), count)), model)
+    count = max(1, min(CALIBRATION_EXAMPLES, len(examples if among is None else among)) // 128)
+    update_bn((batch.inputs for batch in islice(examples.batches(128, rng, among), count)), model)
     return model.eval()
 
 

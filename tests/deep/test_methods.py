@@ -89,6 +89,14 @@ def test_fine_tuning_starts_from_the_original(ask, original):
     assert same(methods.nothing(ask()), original)
 
 
+def test_batches_among_some_examples_are_those_of_their_copy(digits):
+    examples, among = digits[0], np.arange(5, 300, 3)
+    direct = examples.batches(40, stream(0, "test"), among)
+    copied = examples[among].batches(40, stream(0, "test"))
+    for _ in range(5):  # two batches a pass
+        assert torch.equal(next(direct).inputs, next(copied).inputs)
+
+
 def test_noise_has_the_stated_deviation_on_every_weight(ask, original):
     noise = flat(methods.noise_fine_tune(ask(), rate=0.0, noise=0.3)) - flat(original)
     assert noise.std().item() == pytest.approx(0.3, rel=0.05)
