@@ -1,19 +1,17 @@
 """``python -m benchmarks [SECTION]...`` prints each section as a Markdown table."""
 
-import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import SWEEPS
-from forgetlib.arrays import Floats
+from benchmarks.turns import take_turns
 
 Row = tuple[str, ...]
 
@@ -24,50 +22,32 @@ BOUNDS = (
 )
 
 
-@dataclass(frozen=True)
-class Timing:
-    cold: float
-    warm: float
-    megabytes: float
-    values: Floats
-
-
-def measure(work: str, variant: object, *, repeats: int = 5, cold: bool = False) -> Timing:
-    """Run a job in a new process; if ``cold``, with nothing compiled beforehand."""
-    with tempfile.TemporaryDirectory() as folder:
-        result = Path(folder, "values.npy")
-        environment = os.environ | ({"NUMBA_CACHE_DIR": folder} if cold else {})
-        command = [sys.executable, "-m", "benchmarks.worker", work, variant, repeats, result]
-        printed = subprocess.check_output(list(map(str, command)), env=environment)
-        return Timing(**json.loads(printed), values=np.load(result))
-
-
 def sweeps() -> Iterator[Row]:
     yield "Sweep", "Written in", "Cold (s)", "Warm (s)", "Peak (MB)", "Time over forgetlib's"
     for work in SWEEPS:
-        ours = measure(work, "forgetlib", cold=True)
-        # NumPy compiles nothing, so one call serves as both its cold and its warm start.
-        peers = {"JAX": measure(work, "jax"), "NumPy": measure(work, "numpy", repeats=0)}
-        for name, timing in ({"forgetlib": ours} | peers).items():
+        timings = take_turns(work, {"forgetlib": 9, "jax": 9, "numpy": 3})
+        ours = timings[0]
+        for name, timing in zip(("forgetlib", "JAX", "NumPy"), timings, strict=True):
             np.testing.assert_allclose(timing.values, ours.values, rtol=AGREEMENT, err_msg=name)
-            seconds = f"{timing.cold:.1f}", f"{timing.warm:.2f}"
-            yield work, name, *seconds, f"{timing.megabytes:.0f}", f"{timing.warm / ours.warm:.1f}"
+            seconds = f"{timing.seconds[0]:.1f}", f"{timing.warm:.2f}"
+            ratio = "" if timing is ours else timing.over(ours, ".1f")
+            yield work, name, *seconds, f"{timing.megabytes:.0f}", ratio
 
 
 def resnet() -> Iterator[Row]:
     yield "Training loop", "Images a second", "Peak (MB)", "Share of the bare loop's speed"
-    ours, bare = (measure("resnet", loop) for loop in ("forgetlib", "bare"))
+    ours, bare = take_turns("resnet", {"forgetlib": 15, "bare": 15})
     np.testing.assert_array_equal(ours.values, bare.values)
     for name, timing in (("forgetlib", ours), ("bare PyTorch", bare)):
-        speed = timing.values[0] / timing.warm
-        yield name, f"{speed:,.0f}", f"{timing.megabytes:.0f}", f"{bare.warm / timing.warm:.0%}"
+        share = bare.over(ours, ".0%") if timing is ours else ""
+        yield name, f"{timing.values[0] / timing.warm:,.0f}", f"{timing.megabytes:.0f}", share
 
 
 def scaling() -> Iterator[Row]:
     yield "Ten times the", "From", "Time grows by", "Peak before (MB)", "Peak after (MB)"
     for work, size in (("steps", 300_000), ("runs", 20), ("rows", 10_000)):
-        small, large = (measure(work, each, repeats=1) for each in (size, 10 * size))
-        growth = f"{large.warm / small.warm:.1f}"
+        small, large = take_turns(work, {str(size): 3, str(10 * size): 3})
+        growth = large.over(small, ".1f")
         yield work, f"{size:,}", growth, f"{small.megabytes:.0f}", f"{large.megabytes:.0f}"
 
 

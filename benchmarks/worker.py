@@ -1,6 +1,5 @@
 """Times one job in a process of its own, so that its start is cold and its memory is its own."""
 
-import json
 import resource
 import sys
 import time
@@ -52,18 +51,18 @@ def _table(features: Floats, labels: np.ndarray) -> Floats:
     return forgetlib_curves(replace(softmax_experiment(problem), runs=2, max_steps=1000))
 
 
-def main(work: str, variant: str, repeats: int, result: Path) -> None:
-    job, seconds = prepare(work, variant), []
-    for _ in range(1 + repeats):
+def main(work: str, variant: str, result: Path) -> None:
+    """Do the job once for each line of input, and answer with its seconds and the peak memory."""
+    job = prepare(work, variant)
+    print("ready", flush=True)
+    for _ in sys.stdin:
         start = time.perf_counter()
         values = job()
-        seconds.append(time.perf_counter() - start)
-    np.save(result, values)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    megabytes = peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    warm = min(seconds[1:] or seconds)
-    print(json.dumps({"cold": seconds[0], "warm": warm, "megabytes": megabytes}))
+        seconds = time.perf_counter() - start
+        np.save(result, values)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        print(seconds, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024), flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], int(sys.argv[3]), Path(sys.argv[4]))
+    main(sys.argv[1], sys.argv[2], Path(sys.argv[3]))
