@@ -45,9 +45,9 @@ class _Family:
     random: bool
 
 
-_DESCENT = _Family(GradientDescent, STEPS, 100, random=False)
-_NEWTON = _Family(Newton, (1.0,), 6, random=False)
-_VARIANCE_REDUCED = _Family(VarianceReduced, STEPS, 15, random=True)
+DESCENT = _Family(GradientDescent, STEPS, 100, random=False)
+NEWTON = _Family(Newton, (1.0,), 6, random=False)
+VARIANCE_REDUCED = _Family(VarianceReduced, STEPS, 15, random=True)
 _SVRG = _Family(SVRG, STEPS, 33, random=True)
 
 
@@ -73,7 +73,7 @@ class Comparison:
         return Sweep(retrain, method.unlearn, diagram)
 
 
-def compare_methods(
+def race_methods(
     problem: Softmax,
     *,
     kappas: ArrayLike,
@@ -111,14 +111,14 @@ def compare_methods(
             batch_size=BATCH_SIZE,
             seed=seed,
         )
-        descent, newton = bench.retrained(_DESCENT), bench.retrained(_NEWTON)
+        descent, newton = bench.retrained(DESCENT), bench.retrained(NEWTON)
         # Variance-reduced unlearning samples rows and takes full passes, so its rival may do both.
         first_order = _envelope([sgd.retrain, descent, bench.retrained(_SVRG)])
         methods = (
             sgd,
-            bench.versus(descent, bench.certified(_DESCENT)),
-            bench.versus(newton, bench.certified(_NEWTON)),
-            bench.versus(first_order, bench.certified(_VARIANCE_REDUCED)),
+            bench.versus(descent, bench.certified(DESCENT)),
+            bench.versus(newton, bench.certified(NEWTON)),
+            bench.versus(first_order, bench.certified(VARIANCE_REDUCED)),
             bench.versus(descent, [sharded] * len(bench.kappas)),
         )
         cheapest = [_envelope(arms) for arms in zip(*(m.unlearn for m in methods), strict=True)]

@@ -18,24 +18,27 @@ BATCH_SIZE = 32
 
 
 @dataclass(frozen=True)
-class GradientDescent:
+class _Stepped:
+    step: float
+
+    def __post_init__(self) -> None:
+        require_positive(step=self.step)
+
+
+@dataclass(frozen=True)
+class GradientDescent(_Stepped):
     """Full-batch descent, the optimiser of Neel et al.'s Descent-to-Delete (2021).
 
     A step reuses the gradient of the check before it. Any step below ``2 / (1/2 + mu)`` converges,
     and much larger ones often do.
     """
 
-    step: float
-
-    def __post_init__(self) -> None:
-        require_positive(step=self.step)
-
     def __call__(self, oracle: Oracle, start: Floats, rng: np.random.Generator) -> Iterator[Floats]:
         return _descend(start, self.step, oracle.gradient)
 
 
 @dataclass(frozen=True)
-class Newton:
+class Newton(_Stepped):
     """Newton's method, which Guo et al. (2020) and Sekhari et al. (2021) unlearn with.
 
     Each forms a ``dim`` by ``dim`` Hessian, so it suits a few thousand parameters at most.
@@ -43,15 +46,12 @@ class Newton:
 
     step: float = 1.0
 
-    def __post_init__(self) -> None:
-        require_positive(step=self.step)
-
     def __call__(self, oracle: Oracle, start: Floats, rng: np.random.Generator) -> Iterator[Floats]:
         return _descend(start, self.step, oracle.newton_direction)
 
 
 @dataclass(frozen=True)
-class VarianceReduced:
+class VarianceReduced(_Stepped):
     """Variance-reduced unlearning, after Van Waerebeke et al. (2026). It reads the forget set once.
 
     The start must be the trained optimum. The full gradient vanishes there, so the forget rows give
@@ -60,11 +60,6 @@ class VarianceReduced:
     weighted by their number. The averaging and the constant step are ours. That step leaves a
     small bias, so a fine tolerance needs a small step.
     """
-
-    step: float
-
-    def __post_init__(self) -> None:
-        require_positive(step=self.step)
 
     def __call__(self, oracle: Oracle, start: Floats, rng: np.random.Generator) -> Iterator[Floats]:
         at_start = -oracle.forget_gradient(start)
@@ -82,16 +77,11 @@ class VarianceReduced:
 
 
 @dataclass(frozen=True)
-class SVRG:
+class SVRG(_Stepped):
     """The same correction for a learner, who pays a pass for each new anchor.
 
     A learner needs no check and may stop at any time, so this proposes up to 8 times an epoch.
     """
-
-    step: float
-
-    def __post_init__(self) -> None:
-        require_positive(step=self.step)
 
     def __call__(self, oracle: Oracle, start: Floats, rng: np.random.Generator) -> Iterator[Floats]:
         theta = start

@@ -17,8 +17,6 @@ from forgetlib.measure import first_passage, phase_diagram
 from forgetlib.measure.bootstrap import TAIL, interval, resampled_means
 from forgetlib.seeds import stream
 
-BOUNDARIES = ("trivial", "efficient")
-
 
 @dataclass(frozen=True)
 class Exponent:
@@ -27,6 +25,16 @@ class Exponent:
     value: float
     low: float
     high: float
+
+    def __str__(self) -> str:
+        if np.isnan(self.value):
+            return "not measured"
+        text = f"{self.value:.2f} ({self.low:.2f} to {self.high:.2f})"
+        return text.replace("-", "−").replace("inf", "∞")
+
+    def allows(self, value: float) -> bool:
+        """Whether the interval holds ``value``."""
+        return self.low <= value <= self.high
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +67,7 @@ class Scaling:
 
     def boundary(self, regime: str, *, excess: ArrayLike, gamma: float = 1.0) -> Boundary:
         """Where a regime ends as kappa grows: ``trivial``, or ``efficient`` (ratio below gamma)."""
-        require_choice(BOUNDARIES, regime=regime)
+        require_choice(("trivial", "efficient"), regime=regime)
         require_positive(gamma=gamma)
         share = 0.0 if regime == "trivial" else gamma
         pairs = zip(self.sweeps, self._targets(excess), strict=True)
@@ -124,13 +132,7 @@ class Ratios:
 
 
 def scale_synthetic(
-    dims: Sequence[int],
-    *,
-    kappas: ArrayLike,
-    forget_fraction: float = 0.01,
-    runs: int = 20,
-    max_steps: int = 1000,
-    seed: int = 0,
+    dims: Sequence[int], *, kappas: ArrayLike, runs: int = 20, max_steps: int = 1000, seed: int = 0
 ) -> Scaling:
     """Theorem 3's algorithm on the synthetic problem, in each of ``dims`` dimensions.
 
@@ -138,7 +140,7 @@ def scale_synthetic(
     >>> round(result.boundary("trivial", excess=0.1).in_dim.value, 1)
     -0.5
     """
-    problems = [Synthetic(dim=dim, forget_fraction=forget_fraction) for dim in dims]
+    problems = [Synthetic(dim=dim) for dim in dims]
     levels = _rising(kappas, len(problems))
     sweeps = (
         sweep(problem, kappas=levels, targets=problem.e0, runs=runs, max_steps=max_steps, seed=seed)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from forgetlib.arrays import Floats
 from forgetlib.measure.diagram import PhaseDiagram
 from forgetlib.privacy import exact_epsilon
 
@@ -14,10 +15,18 @@ def strongest_saving(diagram: PhaseDiagram, *, delta: float = 1e-5) -> float:
 
     The whole interval must lie below 1, or the luckiest cell would decide. It is NaN if none does.
     """
-    wins = (diagram.ratio_high < 1).any(axis=0)
-    if not wins.any():
-        return np.nan
-    return exact_epsilon(kappa=float(diagram.levels[wins].max()), delta=delta)
+    saving = _saving_levels(diagram)
+    return exact_epsilon(kappa=float(saving.max()), delta=delta) if saving.size else np.nan
+
+
+def next_budget(diagram: PhaseDiagram, *, delta: float = 1e-5) -> float:
+    """The true epsilon one step stronger on the grid than :func:`strongest_saving`.
+
+    From there on no budget clearly saves. It is the grid's weakest budget if none does, and NaN if
+    the strongest does.
+    """
+    beyond = diagram.levels[diagram.levels > _saving_levels(diagram).max(initial=-np.inf)]
+    return exact_epsilon(kappa=float(beyond.min()), delta=delta) if beyond.size else np.nan
 
 
 def summarise(diagrams: Mapping[str, PhaseDiagram], *, delta: float = 1e-5) -> pd.DataFrame:
@@ -37,3 +46,7 @@ def summarise(diagrams: Mapping[str, PhaseDiagram], *, delta: float = 1e-5) -> p
             "least ε that saves": strongest_saving(diagram, delta=delta),
         }
     return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def _saving_levels(diagram: PhaseDiagram) -> Floats:
+    return np.asarray(diagram.levels[(diagram.ratio_high < 1).any(axis=0)])

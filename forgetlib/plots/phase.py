@@ -79,6 +79,14 @@ def draw_phase(axes: Axes, diagram: PhaseDiagram, *, labels: bool = True) -> Non
         label_regimes(axes, levels, targets, regime)
 
 
+def mark_verdict(axes: Axes, *, kappa: float, excess: float) -> None:
+    """Draw a star at the point, widening the axes if it lies off the measured grid."""
+    (left, right), (bottom, top), margin = axes.get_xlim(), axes.get_ylim(), 1.3
+    axes.plot(kappa, excess, "*", color="white", markeredgecolor=style.INK, markersize=15, zorder=5)
+    axes.set_xlim(min(left, kappa / margin), max(right, kappa * margin))
+    axes.set_ylim(min(bottom, excess / margin), max(top, excess * margin))
+
+
 def add_epsilon_axis(axes: Axes, delta: float, *, certified: bool = True) -> None:
     """Mark above a kappa axis the epsilon that each noise level really gives at ``delta``."""
     low, high = axes.get_xlim()

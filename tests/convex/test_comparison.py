@@ -3,7 +3,7 @@ import pytest
 
 from forgetlib.convex import Softmax
 from forgetlib.convex.certificate import certify
-from forgetlib.convex.comparison import STEPS, compare_methods
+from forgetlib.convex.comparison import STEPS, race_methods
 from forgetlib.convex.optimisers import GradientDescent
 from forgetlib.data.rows import unit_rows
 from forgetlib.errors import InputError
@@ -19,7 +19,7 @@ METHODS = ("noise_and_finetune", "descent", "newton", "variance_reduced", "sisa"
 
 @pytest.fixture(scope="module")
 def result():
-    return compare_methods(PROBLEM, shards=4, runs=20, max_passes=10, **GRID)
+    return race_methods(PROBLEM, shards=4, runs=20, max_passes=10, **GRID)
 
 
 def test_the_diagram_charges_what_the_certificate_itself_costs(result):
@@ -68,4 +68,4 @@ def test_noise_costs_a_certificate_time_and_costs_sisa_nothing(result):
 @pytest.mark.parametrize("change", [{"targets": [0.0]}, {"runs": 0}, {"shards": 0}])
 def test_bad_input_is_refused(change):
     with pytest.raises(InputError, match=next(iter(change))):
-        compare_methods(PROBLEM, **GRID | change)
+        race_methods(PROBLEM, **GRID | change)

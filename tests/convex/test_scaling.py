@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from forgetlib.convex import Sweep
-from forgetlib.convex.scaling import Ratios, Scaling, scale_synthetic, scale_table
+from forgetlib.convex.scaling import Exponent, Ratios, Scaling, scale_synthetic, scale_table
 from forgetlib.data.digits import load_digits
 from forgetlib.errors import InputError
 from forgetlib.measure import CostCurves, phase_diagram
@@ -41,6 +41,14 @@ def test_a_planted_boundary_and_its_exponents_are_recovered(regime, gamma, steps
 def test_a_boundary_that_was_not_seen_is_not_invented(regime, excess):
     boundary = PLANTED.boundary(regime, excess=excess)
     assert np.isnan([*boundary.kappa, *boundary.high, boundary.in_dim.value]).all()
+
+
+def test_an_exponent_is_written_with_its_interval():
+    open_ended, unfitted = Exponent(-0.481, -np.inf, -0.456), Exponent(np.nan, np.nan, np.nan)
+    assert (str(open_ended), str(unfitted)) == ("−0.48 (−∞ to −0.46)", "not measured")
+    assert open_ended.allows(-0.5)
+    assert not open_ended.allows(0)
+    assert not unfitted.allows(-0.5)
 
 
 def test_scatter_vanishes_only_on_the_axis_that_collapses():

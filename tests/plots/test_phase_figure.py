@@ -4,7 +4,7 @@ from matplotlib.colors import to_hex
 
 from forgetlib.files import replacing
 from forgetlib.measure import CostCurves, phase_diagram
-from forgetlib.plots.phase import phase_figure
+from forgetlib.plots.phase import mark_verdict, phase_figure
 from forgetlib.plots.style import REGIME_COLOURS
 from forgetlib.privacy import exact_delta
 
@@ -34,6 +34,16 @@ def test_the_upper_axis_marks_the_true_epsilon():
     assert epsilons == [10, 1]
     for kappa, epsilon in zip(top.get_xticks(), epsilons, strict=True):
         assert exact_delta(kappa=kappa, epsilon=epsilon) == pytest.approx(1e-3, rel=1e-4)
+
+
+def test_a_verdict_off_the_grid_widens_the_axes_only_towards_it():
+    diagram = phase_diagram(RETRAIN, [UNLEARN] * 2, kappas=[1, 2], targets=[6, 7])
+    axes = phase_figure(diagram).axes[0]
+    left, top = axes.get_xlim()[0], axes.get_ylim()[1]
+    mark_verdict(axes, kappa=50, excess=0.1)
+    assert axes.lines[-1].get_xydata().tolist() == [[50, 0.1]]
+    assert left == axes.get_xlim()[0] < 50 < axes.get_xlim()[1]
+    assert axes.get_ylim()[0] < 0.1 < axes.get_ylim()[1] == top
 
 
 def test_an_interrupted_write_keeps_the_old_file(tmp_path):
