@@ -153,4 +153,4 @@ def _three_regimes(cells: Cells) -> list[Check]:
 def _strongest(epsilon: float) -> str:
     if math.isnan(epsilon):
         return "Finds no clear saving."
-    return rf"On its grid, finds a clear saving only for $\varepsilon\ge{epsilon:.0f}$."
+    return rf"On this page's coarse grid, a clear saving needs $\varepsilon\ge{epsilon:.0f}$."

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
+from forgetlib.deep.tuning import TOLERANCES
 from forgetlib.measure import PhaseDiagram
 from forgetlib.plots import style
 from forgetlib.plots.deep_tables import method_name
@@ -31,8 +31,10 @@ _LOOKS = {
     "sisa": (style.GREY, "h"),
 }
 _OWN_LOOK = (style.VERMILION, "X")
+_RULE: dict[str, Any] = {"color": style.INK, "linewidth": 1}
 _EXCESS = "excess test error (points)"
-_POINTS = FuncFormatter(lambda value, _: f"{100 * value:g}")
+_LINEAR_UP_TO = 0.1  # where the targets lie; the ruined networks above get a log scale
+_POINTS = FuncFormatter(lambda value, _: f"{100 * value:g}".replace("-", "−"))
 _PLAIN = FuncFormatter(lambda value, _: f"{value:g}")
 _RATIO_ENDS = (1 / 64, 8.0)  # where a ratio of zero and one that was not reached are drawn
 
@@ -44,7 +46,7 @@ def diagrams_figure(
 
     A cell is grey if the method's ladder ended, unsuccessful, below the cost of retraining.
     """
-    columns = min(len(diagrams), 4 if len(diagrams) != 6 else 3)
+    columns = min(len(diagrams), 4)
     rows = -(-len(diagrams) // columns)
     figure, panels = style.new_figure(columns, rows, height=1.5 + 2.3 * rows, sharey=True)
     for index, (axes, (method, diagram)) in enumerate(zip(panels, diagrams.items(), strict=False)):
@@ -57,8 +59,8 @@ def diagrams_figure(
         )
         draw_phase(axes, shown, labels=False)
         axes.axvspan(axes.get_xlim()[0], case["leakage_floor"], color="white", alpha=0.65, zorder=3)
-        axes.axvline(case["leakage_floor"], color=style.INK, linestyle="--", linewidth=1, zorder=4)
-        axes.axhline(case["oracle_spread"], color=style.INK, linestyle=":", linewidth=1.2, zorder=4)
+        floor = axes.axvline(case["leakage_floor"], linestyle="--", zorder=4, **_RULE)
+        spread = axes.axhline(case["oracle_spread"], linestyle="-.", zorder=4, **_RULE)
         axes.set_title(method_name(method), fontsize=10, fontweight="bold")
         axes.set_xticks([0.03, 0.1, 0.3])
         axes.set_yticks([0.01, 0.02, 0.05, 0.1, 0.2])
@@ -66,14 +68,11 @@ def diagrams_figure(
             axis.set_major_formatter(formatter)
             axis.set_minor_formatter(NullFormatter())
         axes.set_ylabel("target excess (points)" if index % columns == 0 else "")
-    key = [
-        Patch(color=style.REGIME_COLOURS["unreached"], label="ladder too short"),
-        Line2D([], [], color=style.INK, linestyle="--", linewidth=1, label="leakage floor"),
-        Line2D([], [], color=style.INK, linestyle=":", label="oracles' spread"),
-    ]
+    key = [Patch(color=style.REGIME_COLOURS["unreached"]), floor, spread]
+    names = ["ladder too short", "leakage floor", "oracles' spread"]
     for unused in panels[len(diagrams) :]:
         unused.set_axis_off()
-    figure.legend(handles=key, loc="outside upper center", ncols=3, frameon=False)
+    figure.legend(key, names, loc="outside upper center", ncols=3, frameon=False)
     add_ratio_bar(figure, panels)
     return figure
 
@@ -87,28 +86,29 @@ def ladder_figure(ladder: pd.DataFrame, case: pd.Series) -> Figure:
     rows = ladder[ladder["strict"]].replace({"method": {"oracle": "retrain"}})
     nothing = rows[rows["method"] == "nothing"].iloc[0]
     for axes, name in ((excess, "excess"), (leakage, "leakage")):
-        axes.axhline(
-            nothing[name], color=style.INK, linestyle="-.", linewidth=1, label="Do nothing"
-        )
+        axes.axhline(nothing[name], linestyle="-.", label=method_name("nothing"), **_RULE)
         for method, group in rows[rows["method"] != "nothing"].groupby("method", sort=False):
             points = group[np.isfinite(group[name])].sort_values("cost")
-            cost = points["cost"] / case["full_cost"]
-            axes.plot(cost, points[name], **_look(str(method)), linewidth=1.2)
-            colour = _look(str(method))["color"]
-            axes.vlines(cost, points[f"{name}_min"], points[f"{name}_max"], colour, linewidth=0.8)
+            cost, look = points["cost"] / case["full_cost"], _look(str(method))
+            axes.plot(cost, points[name], linewidth=1.2, **look)
+            least, most = points[f"{name}_min"], points[f"{name}_max"]
+            axes.vlines(cost, least, most, look["color"], linewidth=0.8)
         axes.set_xscale("log", base=2)
         axes.xaxis.set_major_formatter(lambda x, _: f"1/{1 / x:g}" if x < 1 else f"{x:g}")
         axes.set_xlabel("cost (share of the full schedule)")
-    leakage.axhspan(0, case["leakage_floor"], color="#E6E6E6", zorder=0, label="under the floor")
+    _shade_floor(leakage, case)
+    levels = [floors * case["one_seed_floor"] for floors in TOLERANCES.values()]
+    for level in levels:
+        leakage.axhline(level, linestyle=":", **_RULE)
+    leakage.secondary_yaxis("right").set_ticks(levels, list(TOLERANCES))
     leakage.set(ylabel="leakage", ylim=(0, None))
-    # Linear where the targets lie, and logarithmic among the ruined networks.
-    excess.set_yscale("symlog", linthresh=0.1, linscale=1.5)
+    excess.set_yscale("symlog", linthresh=_LINEAR_UP_TO, linscale=1.5)
     excess.autoscale_view()
     low, high = excess.get_ylim()
     ticks = [tick for tick in (-0.05, 0, 0.02, 0.05, 0.1, 0.2, 0.4) if low <= tick <= high]
     excess.set_yticks(ticks)
     excess.set_yticks([], minor=True)
-    excess.set_ylabel(_EXCESS)
+    excess.set_ylabel(f"{_EXCESS},\non a log scale above {100 * _LINEAR_UP_TO:g}")
     excess.yaxis.set_major_formatter(_POINTS)
     _legend_below(figure, leakage)
     return figure
@@ -122,9 +122,9 @@ def currency_figure(ladder: pd.DataFrame, case: pd.Series) -> Figure:
         for method, points in rows.groupby("method", sort=False):
             look = _look(str(method), size=11 if len(points) == 1 else 5)
             axes.plot(points[name], points["leakage"], linestyle="", **look)
-        axes.axhspan(0, case["leakage_floor"], color="#E6E6E6", zorder=0, label="under the floor")
+        _shade_floor(axes, case)
         oracle = rows.loc[rows["method"] == "oracle", name].item()
-        axes.axvline(oracle, color=style.INK, linestyle=":", linewidth=1)
+        axes.axvline(oracle, linestyle=":", **_RULE)
         axes.xaxis.set_major_formatter(_POINTS)
     by_excess.set(xlabel=_EXCESS, ylabel="leakage", ylim=(0, None))
     by_forget.set_xlabel("error on the forget set (%)")
@@ -143,7 +143,7 @@ def scaling_figure(speedups: pd.DataFrame) -> Figure:
         groups = cell.groupby("method", sort=False)
         for index, (method, rows) in enumerate(groups):
             _draw_ratios(axes, str(method), rows, shift=1.25 ** (index - (len(groups) - 1) / 2))
-        axes.axhline(1, color=style.INK, linestyle="--", linewidth=1)
+        axes.axhline(1, linestyle="--", **_RULE)
         axes.set(xscale="log", yscale="log", ylim=(_RATIO_ENDS[0] / 1.4, _RATIO_ENDS[1] * 1.4))
         ticks = [_RATIO_ENDS[0], 1 / 16, 1 / 4, 1, _RATIO_ENDS[1]]
         axes.set_yticks(ticks, ["0", "1/16", "1/4", "1", "not\nreached"])
@@ -169,6 +169,10 @@ def _draw_ratios(axes: Axes, method: str, rows: pd.DataFrame, *, shift: float) -
     axes.plot(x, placed(rows["speedup"]), linestyle="", **look)
 
 
+def _shade_floor(axes: Axes, case: pd.Series) -> None:
+    axes.axhspan(0, case["leakage_floor"], color="#E6E6E6", zorder=0, label="under the floor")
+
+
 def _look(method: str, *, size: float = 4.5) -> dict[str, Any]:
     colour, marker = _LOOKS.get(method, _OWN_LOOK)
     label = style.literal(method_name(method))
@@ -177,4 +181,5 @@ def _look(method: str, *, size: float = 4.5) -> dict[str, Any]:
 
 def _legend_below(figure: Figure, axes: Axes) -> None:
     handles, labels = axes.get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside lower center", ncols=4, frameon=False)
+    columns = 4 if len(labels) > 5 else 5
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)

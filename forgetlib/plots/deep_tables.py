@@ -6,7 +6,7 @@ import pandas as pd
 
 _NAMES = {
     "nothing": "Do nothing",
-    "oracle": "Independent oracle",
+    "oracle": "Oracle",
     "retrain": "Retrain",
     "fine_tune": "Fine-tune",
     "noise_fine_tune": "Noise and fine-tune",
@@ -24,18 +24,27 @@ def method_name(method: str) -> str:
     return _NAMES.get(method, method)
 
 
+def request_words(case: pd.Series) -> str:
+    """What a row of the table of cases forgets, for a caption.
+
+    >>> request_words(pd.Series({"forget_fraction": 0.1, "train_size": 2500}))
+    '10% of 2,500'
+    """
+    return f"{case['forget_fraction']:.0%} of {case['train_size']:,.0f}"
+
+
 def cases_page(cases: pd.DataFrame) -> pd.DataFrame:
-    """Each network and forget set, with the floors of both axes."""
+    """Each network and forget set, with the floors of both axes, in Markdown."""
     return pd.DataFrame(
         {
-            "Parameters": cases["parameters"],
-            "Images": cases["train_size"],
-            "Forgotten": cases["forgotten"],
+            "$d$": cases["parameters"],
+            "$n$": cases["train_size"],
+            "$r_f$": cases["forget_fraction"],
             "Oracle test error (%)": 100 * cases["oracle_test_error"],
             "Oracles' spread (points)": 100 * cases["oracle_spread"],
             "Leakage floor": cases["leakage_floor"].round(3),
-            "Leakage: independent oracle": cases["oracle_leakage"].round(3),
-            "Leakage: do nothing": cases["original_leakage"].round(3),
+            "Leakage: oracle": cases["oracle_leakage"].round(3),
+            "Leakage: original": cases["original_leakage"].round(3),
         }
     ).reset_index(drop=True)
 
@@ -83,9 +92,9 @@ def verdicts_page(speedups: pd.DataFrame) -> pd.DataFrame:
         "inconclusive": "{}",
     }
     table: dict[str, dict[str, str]] = {}
-    for row in speedups.sort_values("tolerance", ascending=False, kind="stable").to_dict("records"):
-        column = f"{row['tolerance']}, {100 * row['target']:g} points"
-        text = marks[row["verdict"]].format(_times(row["speedup"]) if row["speedup"] else "—")
+    for row in speedups.sort_values("tolerance", kind="stable").to_dict("records"):
+        column = f"{row['tolerance']}, {100 * row['target']:g}\N{NO-BREAK SPACE}points"
+        text = marks[row["verdict"]].format(_times(row["speedup"]))
         table.setdefault(column, {})[method_name(row["method"])] = text
     return pd.DataFrame(table).rename_axis("Method")
 
@@ -106,7 +115,7 @@ def overheads_page(ladder: pd.DataFrame, full_cost: float) -> pd.DataFrame:
 
 def _times(speedup: float) -> str:
     if speedup == 0:
-        return "not reached"
+        return "—"
     return "free" if math.isinf(speedup) else f"{speedup:.3g}×"
 
 
