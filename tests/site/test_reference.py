@@ -1,0 +1,29 @@
+"""The reference keeps up with the command line."""
+
+import re
+
+import pytest
+from typer.main import get_command
+
+from forgetlib.cli import app
+from forgetlib.notebooks import book_folder
+
+COMMANDS = get_command(app).commands
+PAGES = {
+    "phase": ["phase", "own_data"],
+    "bounds": ["bounds"],
+    "ratio": ["own_data"],
+    "run": ["running"],
+    "book": ["running"],
+    "study": ["studies"],
+}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_option_is_on_its_commands_page(command):
+    pages = (book_folder() / "reference" / f"{page}.md" for page in PAGES[command])
+    text = " ".join(page.read_text(encoding="utf-8") for page in pages)
+    documented = set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", text))
+    options = [option for option in COMMANDS[command].params if option.opts[0].startswith("-")]
+    assert options
+    assert [o.name for o in options if documented.isdisjoint(o.opts + o.secondary_opts)] == []
