@@ -11,14 +11,16 @@ from forgetlib.convex.scaling import Boundary, Ratios
 from forgetlib.plots import style
 
 _MARKERS = "osD^vPX"
+_BLUES = (style.REGIME_COLOURS["efficient"], style.BLUE, style.REGIME_COLOURS["trivial"])
 
 
 def boundaries_figure(dims: Floats, boundaries: Mapping[str, Boundary]) -> Figure:
-    """Each named boundary against the dimension, with its 95% band and a dashed slope of -1/2."""
+    """Up to three boundaries against the dimension, with 95% bands and a dashed slope of -1/2.
+
+    As in a phase diagram, the blues darken towards the trivial regime, so give that one last.
+    """
     figure, (axes,) = style.new_figure()
-    for (name, boundary), colour, marker in zip(
-        boundaries.items(), style.SERIES, _MARKERS, strict=False
-    ):
+    for (name, boundary), colour, marker in zip(boundaries.items(), _BLUES, _MARKERS, strict=False):
         axes.fill_between(dims, boundary.low, boundary.high, color=colour, alpha=0.2, linewidth=0)
         axes.plot(dims, boundary.kappa, marker, color=colour, markersize=5, label=name)
         for last in np.flatnonzero(np.isfinite(boundary.kappa))[-1:]:
