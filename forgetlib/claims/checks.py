@@ -84,8 +84,7 @@ def checks_table(claims: Sequence[Claim]) -> pd.DataFrame:
         for claim in claims
         for index, check in enumerate(claim.checks)
     ]
-    table = pd.DataFrame(rows, columns=["Claim", "Computed", "Found", "Needs", "Holds"])
-    return table.replace({"Needs": {" ": "\N{NO-BREAK SPACE}"}}, regex=True)
+    return pd.DataFrame(rows, columns=["Claim", "Computed", "Found", "Needs", "Holds"])
 
 
 def tally(claims: Sequence[Claim]) -> dict[str, list[str]]:

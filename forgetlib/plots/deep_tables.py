@@ -93,7 +93,7 @@ def verdicts_page(speedups: pd.DataFrame) -> pd.DataFrame:
     }
     table: dict[str, dict[str, str]] = {}
     for row in speedups.sort_values("tolerance", kind="stable").to_dict("records"):
-        column = f"{row['tolerance']}, {100 * row['target']:g}\N{NO-BREAK SPACE}points"
+        column = f"{row['tolerance']}, {100 * row['target']:g} points"
         text = marks[row["verdict"]].format(_times(row["speedup"]))
         table.setdefault(column, {})[method_name(row["method"])] = text
     return pd.DataFrame(table).rename_axis("Method")

@@ -172,7 +172,7 @@ def test_the_tables_show_a_failure_beside_its_number():
     table = checks_table(claims)
     assert table["Claim"].tolist() == ["A", "", "B"]
     assert table["Holds"].tolist() == [True, False, True]
-    assert table["Needs"][1].split() == ["≥", "1/2"]
+    assert table["Needs"][1] == "≥ 1/2"
 
 
 def test_doubtful_cells_and_unreached_targets_count_for_no_regime():
