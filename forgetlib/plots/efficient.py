@@ -67,6 +67,7 @@ def proved_figure(diagrams: Mapping[str, ProvedDiagram]) -> Figure:
         axes.set_title(title, fontsize=11, fontweight="bold")
         phase.add_epsilon_axis(axes, diagram.delta)
     panels[0].set_ylabel(style.EXCESS_LABEL)
+    figure.set_layout_engine("constrained", wspace=0.05)  # keeps the end ticks apart
     return figure
 
 

@@ -11,8 +11,7 @@ from forgetlib.convex import HardPair
 from forgetlib.measure import CostCurves
 from forgetlib.plots import style
 from forgetlib.plots.curves import draw_curves, use_cost_axis
-from forgetlib.plots.minimax import retraining_floors
-from forgetlib.theory import Setting, two_point_risk, unlearning_floor
+from forgetlib.theory import Setting, retraining_floor, two_point_risk, unlearning_floor
 from forgetlib.theory.regimes import LARGEST_INEFFICIENT_SAVING
 
 
@@ -29,8 +28,9 @@ def worlds_figure(pair: Sequence[HardPair]) -> Figure:
     axes.plot(positions, positions**2, color=style.INK, label="full risk, both worlds")
     axes.plot(0, 0, "*", color=style.INK, ms=13, clip_on=False, zorder=3)
     height = world.retain_mean**2
-    axes.annotate(r"$\theta^\star$", (0, 0.2 * height), ha="center", fontsize=12)
-    axes.set(xlabel=r"$\theta_1/R$", ylabel="risk above its minimum / $e_0$", ylim=(0, 4 * height))
+    axes.annotate(r"$\theta^\bigstar$", (0, 0.2 * height), ha="center", fontsize=12)
+    axes.set(xlabel=r"parameter $\theta_1/R$", ylabel="risk above its minimum / $e_0$")
+    axes.set(xlim=positions[[0, -1]], ylim=(0, 4 * height))
     figure.legend(loc="outside upper center", ncols=3, frameon=False, columnspacing=1)
     return figure
 
@@ -49,7 +49,7 @@ def chain_figure(worlds: Sequence[HardPair]) -> Figure:
             axes.plot(*points[start : start + 2].T, color=colour, linewidth=2, label=name)
     axes.plot(*points.T, "o", color=style.GREY)
     axes.plot(*points[[0, -1]].T, "o", color=style.INK, ms=9, label="the two ends")
-    axes.set(xlabel="retain mean $m$", ylabel="forget value $a$")
+    axes.set(xlabel="retain mean $m$", ylabel="forget mean $a$")
     figure.legend(loc="outside upper center", ncols=3, frameon=False, columnspacing=1)
     return figure
 
@@ -75,10 +75,10 @@ def ratio_floor_figure(targets: Floats, ratios: Mapping[float, Sequence[float]])
     """For each epsilon, the proved lower bound on the ratio against the target over ``e0``."""
     figure, (axes,) = style.new_figure(height=4.2)
     # The curves coincide on the left, so each is thinner than the one beneath it.
-    widths = np.linspace(4.5, 1.2, len(ratios))
+    widths = np.linspace(6, 1.2, len(ratios))
     for (epsilon, values), width in zip(ratios.items(), widths, strict=True):
         label = rf"$\varepsilon = {style.tex_number(epsilon)}$"
-        axes.plot(targets, values, linewidth=width, dashes=(9 / width, 2 / width), label=label)
+        axes.plot(targets, values, linewidth=width, label=label)
     threshold = 1 / LARGEST_INEFFICIENT_SAVING
     axes.axhline(threshold, color=style.GREY, linewidth=1)
     label = f"proved inefficient above 1/{LARGEST_INEFFICIENT_SAVING}"
@@ -92,7 +92,7 @@ def ratio_floor_figure(targets: Floats, ratios: Mapping[float, Sequence[float]])
 def _draw_floors(
     axes: Axes, setting: Setting, steps: list[int], epsilon: float, delta: float
 ) -> None:
-    learner = retraining_floors(setting, steps)
+    learner = [retraining_floor(setting, steps=t) for t in steps]
     axes.plot(steps, learner, "--", color=style.GREY, label="floor of every learner")
     chains = [unlearning_floor(setting, steps=t, epsilon=epsilon, delta=delta) for t in steps]
     axes.plot(steps, chains, "--", color=style.VERMILION, label="floor of every unlearner")

@@ -1,6 +1,6 @@
 """Figures of the chapter on minimax times."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -10,6 +10,9 @@ from forgetlib.plots import style
 from forgetlib.plots.curves import draw_curves, use_cost_axis
 from forgetlib.theory import Setting, retraining_excess, retraining_floor, two_point_risk
 
+# Beyond this T m^2, the risk comes from mistakes too rare for a simulation to meet.
+LARGEST_SIGNAL = 5
+
 
 def bayes_risk_figure(setting: Setting, measured: Mapping[float, CostCurves]) -> Figure:
     """The two-point bound and its closed form, over the Bayes rule's excess at several means."""
@@ -17,15 +20,15 @@ def bayes_risk_figure(setting: Setting, measured: Mapping[float, CostCurves]) ->
     costs = next(iter(measured.values())).cost
     points = np.array([curves.mean for curves in measured.values()]) / setting.e0
     bands = np.array([curves.band() for curves in measured.values()]) / setting.e0
-    means = np.geomspace(min(measured) / 1.3, 0.999, 150)
+    sizes = np.array(list(measured))
+    means = np.geomspace(sizes.min() / 1.3, 0.999, 150)
     for column, (cost, colour) in enumerate(zip(costs, style.SERIES, strict=False)):
         steps = int(cost)
         exact = [two_point_risk(steps=steps, mean=mean) for mean in means]
         axes.plot(means, np.round(exact, 12), "--", color=colour)
         axes.plot(means, np.round(means**2 * (1 - means**2) ** steps, 12), ":", color=colour)
-        # Beyond this, the risk comes from mistakes too rare for a simulation to meet.
-        seen = np.array(list(measured)) ** 2 * steps < 5
-        where = np.array(list(measured))[seen]
+        seen = sizes**2 * steps < LARGEST_SIGNAL
+        where = sizes[seen]
         axes.plot(where, points[seen, column], "o", color=colour, ms=4, label=f"$T$ = {steps}")
         axes.vlines(where, *bands[seen, :, column].T, color=colour)
     axes.plot([], [], "--", color=style.INK, label="$b(T,m)$")
@@ -44,14 +47,9 @@ def learners_figure(setting: Setting, learners: Mapping[str, CostCurves]) -> Fig
     steps = curves.cost
     upper = retraining_excess(setting, steps=steps)
     axes.plot(steps, upper, "-.", color=style.INK, label="upper bound, for SGD")
-    floor = retraining_floors(setting, steps.astype(int).tolist())
+    floor = [retraining_floor(setting, steps=int(t)) for t in steps]
     axes.plot(steps, floor, "--", color=style.INK, label="lower bound, for every learner")
     use_cost_axis(axes, curves)
     axes.set(yscale="log", ylabel="worst mean excess risk")
     axes.legend(frameon=False, loc="lower left")
     return figure
-
-
-def retraining_floors(setting: Setting, steps: Sequence[int]) -> list[float]:
-    """The learner's lower bound at each number of steps."""
-    return [retraining_floor(setting, steps=count) for count in steps]

@@ -12,7 +12,6 @@ from forgetlib.arrays import Floats
 from forgetlib.audit import Audit
 from forgetlib.plots import style
 
-_EPSILON_LABEL = r"budget $\varepsilon$"
 _FOUND_LABEL = r"$\varepsilon$ between the two forget sets"
 
 
@@ -43,17 +42,10 @@ def calibration_figure(table: pd.DataFrame, *, delta: float) -> Figure:
     right.plot(epsilons, np.full(len(table), delta), "--", color=style.INK, label="claimed")
     right.set_ylabel(r"true $\delta$")
     unsafe = epsilons[table["earned"] > delta]
+    span = (unsafe.min(), unsafe.max())
     for axes in (left, right):
-        if len(unsafe):
-            axes.axvspan(
-                unsafe.min(),
-                unsafe.max(),
-                label="claim is false",
-                color=style.VERMILION,
-                alpha=0.1,
-                lw=0,
-            )
-        axes.set(xlabel=_EPSILON_LABEL, xlim=(epsilons.min(), epsilons.max()))
+        axes.axvspan(*span, label="claim is false", color=style.VERMILION, alpha=0.1, lw=0)
+        axes.set(xlabel=r"budget $\varepsilon$", xlim=(epsilons.min(), epsilons.max()))
     left.legend(frameon=False, loc="lower left")
     right.legend(frameon=False, loc="upper left")
     return figure

@@ -25,8 +25,8 @@ def landscape_figure(problem: Problem) -> Figure:
 
     marks = (
         (np.zeros(problem.dim), "0: learning starts", style.RETRAIN, (8, 8)),
-        (problem.optimum, r"$\theta^\star$: unlearning starts", style.UNLEARN, (4, 9)),
-        (problem.retain_optimum, r"$\theta_r^\star$: the goal", style.GREEN, (3, 11)),
+        (problem.optimum, r"$\theta^\bigstar$: unlearning starts", style.UNLEARN, (4, 9)),
+        (problem.retain_optimum, r"$\theta_r^\bigstar$: the goal", style.GREEN, (-8, 11)),
     )
     for theta, label, colour, offset in marks:
         place = (theta[0] / problem.radius, float(problem.excess(theta)) / problem.e0)
@@ -38,7 +38,7 @@ def landscape_figure(problem: Problem) -> Figure:
     axes.plot([reach, goal], [-0.1, -0.1], "|--", color=style.INK, linewidth=1, markersize=9)
     axes.text((reach + goal) / 2, -0.14, r"bound $\Delta$", ha="center", va="top")
     axes.set(xlim=places[[0, -1]], ylim=(-0.3, 1.6))
-    axes.set(xlabel=r"parameter $\theta_1/R$", ylabel="excess retain risk / $e_0$")
+    axes.set(xlabel=r"parameter $\theta_1/R$", ylabel="excess risk / $e_0$")
     return figure
 
 
@@ -57,8 +57,8 @@ def sensitivity_figure(table: pd.DataFrame) -> Figure:
         axes.set_xlabel("forget fraction $r_f$")
     left.plot(fractions, fractions, "--", color=style.INK, label="bound")
     right.plot(fractions, 4 * (fractions / (1 - fractions)) ** 2, "--", color=style.INK)
-    left.set_ylabel(r"$\|\theta^\star - \theta_r^\star\|$ / $(L/\mu)$")
-    right.set_ylabel(r"excess retain risk of $\theta^\star$ / $e_0$")
+    left.set_ylabel(r"distance from the goal / $(L/\mu)$")
+    right.set_ylabel("excess risk / $e_0$")
     handles, labels = left.get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside lower center", ncols=4, frameon=False)
     return figure
@@ -71,6 +71,6 @@ def starts_figure(curves: Mapping[str, CostCurves]) -> Figure:
     for (label, arm), colour in zip(curves.items(), colours, strict=False):
         draw_curves(axes, arm, colour=colour, label=label)
         use_cost_axis(axes, arm)
-    axes.set(yscale="log", ylabel="mean excess retain risk")
+    axes.set(yscale="log", ylabel="mean excess risk")
     axes.legend(frameon=False)
     return figure

@@ -11,8 +11,9 @@ from forgetlib.arrays import Floats
 from forgetlib.measure.bootstrap import interval, resampled_means
 from forgetlib.plots import style
 from forgetlib.theory import Setting, trivial_excess
+from forgetlib.theory.upper import smooth_excess
 
-_EXCESS_LABEL = "mean excess retain risk / $e_0$"
+_EXCESS_LABEL = "mean excess risk / $e_0$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,38 +36,28 @@ class NoiseOnly:
         return trivial_excess(self.setting, kappa=self.kappas) / self.setting.e0
 
 
-def boundary_figure(
-    results: Mapping[str, NoiseOnly], *, smooth_bounds: Mapping[str, Floats]
-) -> Figure:
+def boundary_figure(results: Mapping[str, NoiseOnly], *, smoothness: Mapping[str, float]) -> Figure:
     """A panel per problem: the proved edge of the trivial regime over the measured one.
 
-    ``smooth_bounds`` holds a second bound, in units of ``e0``, for the problems that have one.
+    ``smoothness`` holds beta for the problems that are smooth, which get a second bound.
     """
     figure, panels = style.new_figure(len(results), height=4.3, sharey=True)
-    top = 10.0
     for axes, (title, result) in zip(panels, results.items(), strict=True):
-        kappas = result.kappas
-        shade = style.REGIME_COLOURS["efficient"]  # the trivial colour would hide the curves
-        axes.fill_between(
-            kappas,
-            np.minimum(result.bound, top),
-            top,
-            label="proved trivial",
-            color=shade,
-            alpha=0.25,
-            lw=0,
-        )
+        kappas, e0 = result.kappas, result.setting.e0
+        edge, shade = np.minimum(result.bound, 1), style.REGIME_COLOURS["trivial"]
+        axes.fill_between(kappas, edge, 1, label="proved trivial", color=shade, alpha=0.25, lw=0)
         axes.plot(kappas, result.bound, "--", color=style.INK, label="Theorem 1")
         _draw_mean(axes, kappas, result, style.UNLEARN, "measured: noise alone")
-        if title in smooth_bounds:
-            smooth = smooth_bounds[title]
+        if title in smoothness:
+            smooth = smooth_excess(result.setting, kappa=kappas, smoothness=smoothness[title]) / e0
             axes.plot(kappas, smooth, "--", color=style.VERMILION, label="bound if smooth")
-        untrained = np.full(2, result.untrained / result.setting.e0)
+        untrained = np.full(2, result.untrained / e0)
         axes.plot(kappas[[0, -1]], untrained, ":", color=style.GREY, label="untrained model")
         axes.set(xlim=kappas[[0, -1]], xlabel=style.KAPPA_LABEL)
         axes.set_title(title, fontsize=11, fontweight="bold")
     lowest = min(result.mean.min() for result in results.values())
-    panels[0].set(ylim=(lowest / 2, top), ylabel=_EXCESS_LABEL)
+    panels[0].set(ylim=(lowest / 2, 10), ylabel=_EXCESS_LABEL)
+    figure.set_layout_engine("constrained", wspace=0.06)  # keeps the end ticks apart
     entries = {
         label: handle
         for axes in panels

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import subprocess
 import sys
 
@@ -10,12 +11,16 @@ import pytest
 
 from forgetlib import InputError
 from forgetlib.cli import main
+from forgetlib.notebooks.text import split_numbers
+from forgetlib.plots.style import tex_number
 from forgetlib.privacy import exact_epsilon
 from forgetlib.theory import (
     Setting,
     bounds,
     finetune_excess,
+    lower,
     proved_diagram,
+    regimes,
     retraining_floor,
     trivial_excess,
     two_point_risk,
@@ -113,6 +118,22 @@ def test_the_command_loads_no_slow_package():
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "forgetlib.theory" in printed.split()
     assert not slow & set(printed.split())
+
+
+def test_the_reference_page_agrees_with_the_code(capsys, pytestconfig):
+    page = (pytestconfig.rootpath / "book/reference/bounds.md").read_text(encoding="utf-8")
+    example = re.search(r"\$ forgetlib (.*?)```", page, re.DOTALL)[1].replace("\\\n", "")
+    typed, shown = example.split("\n", 1)
+    assert main(typed.split()) == 0
+    words, numbers = split_numbers(" ".join(capsys.readouterr().out.split()))
+    assert split_numbers(" ".join(shown.split())) == (words, pytest.approx(numbers))
+
+    signal, saving = lower._HARDEST_SIGNAL, regimes.LARGEST_INEFFICIENT_SAVING
+    assert f"m^2={signal}/(T+{2 * signal - 1:.4f})" in page
+    assert f"`{saving} * unlearn_lower >= retrain_upper`" in page
+    assert f"a factor of {saving} " in page
+    assert f"at least ${tex_number(regimes._SMALLEST_TARGET)}e_0$" in page
+    assert f"a part in ${tex_number(1 / lower._ROUNDING)}$" in page
 
 
 def test_the_limiting_ratios():

@@ -159,3 +159,13 @@ def test_the_bayes_rule_attains_the_two_point_bound(steps, mean):
     excess = final_excess(world, world.bayes_rule, np.zeros((2000, 2)), steps, "last", 0)
     low, high = mean_range(excess)
     assert low <= world.e0 * theory.two_point_risk(steps=steps, mean=abs(mean)) <= high
+
+
+@pytest.mark.parametrize("kappa", [0.01, 1, 3])
+def test_the_sign_loss_attains_the_smooth_bound(kappa):
+    world = HardPair(retain_mean=1, forget_mean=-1, dim=5, lipschitz=3, mu=0.5)
+    noise = kappa * world.sensitivity * stream(0, "smooth").standard_normal((20_000, world.dim))
+    bound = upper.smooth_excess(Setting.of(world), kappa=kappa, smoothness=world.mu)
+    low, high = mean_range(world.excess(world.optimum + noise))
+    assert low <= bound <= high
+    assert mean_range(world.excess(world.project(world.optimum + noise)))[0] <= bound
