@@ -99,9 +99,9 @@ def experiment_claims(found: Experiments) -> list[Claim]:
             "The $d/n$ rule",
             r"If $r_f\propto1/n$, the ratio is of order $d/n$, so unlearning can be very efficient "
             r"when $d\ll n$.",
-            "Our bound gives $d/n$ at a target of order $1/n$, and $d/n^2$ at a fixed one. A rough "
-            "fit on Digits agrees; the chapter's finer one shows how closely. Most networks have "
-            r"$d\gg n$.",
+            "Our bound gives $d/n$ at a target of order $1/n$, and $d/n^2$ at a fixed one. On "
+            "Digits the powers of $n$ fit; the chapter's finer fit finds a weaker power of $d$. "
+            r"Most networks have $d\gg n$.",
             chapter("dimension"),
             CAVEAT,
             [

@@ -13,7 +13,7 @@ from forgetlib.measure.passage import meeting
 
 _RETAIN_ONLY = ("fine_tune", "noise_fine_tune")
 _NETWORK = ["study", "case", "forget_fraction"]
-_SETTING = [*_NETWORK, "target", "tolerance"]
+_SCENARIO = [*_NETWORK, "target", "tolerance"]
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,13 @@ class Votes:
 
 @dataclass(frozen=True, kw_only=True)
 class Network:
-    """A *setting* is a network, a forget fraction, a target and a tolerance.
+    """A *scenario* is a network, a forget fraction, a target and a tolerance.
 
     One method is *clearly* faster than another if their ranges of speed-up do not meet.
     """
 
-    settings: int
-    trivial_settings: int
+    scenarios: int
+    trivial_scenarios: int
     retraining_wins_when_strict: Votes
     loose: Races
     strict: Races
@@ -79,10 +79,10 @@ def summarise_studies(speedups: pd.DataFrame, ladders: pd.DataFrame) -> Network:
     idle = rows[rows["method"] == NOTHING]
     races = rows[~rows["method"].isin([NOTHING, *EXACT]) & (rows["verdict"] != "trivial")]
     loose, strict = (races[races["tolerance"] == name] for name in ("loose", "strict"))
-    verdicts = [set(one["verdict"]) for _, one in strict.groupby(_SETTING)]
+    verdicts = [set(one["verdict"]) for _, one in strict.groupby(_SCENARIO)]
     sides = [
         (one[~blind], one[blind])
-        for _, one in races.groupby(_SETTING)
+        for _, one in races.groupby(_SCENARIO)
         if (blind := one["method"].isin(_RETAIN_ONLY)).any() and not blind.all()
     ]
     won = races[races["verdict"] == "efficient"]
@@ -92,8 +92,8 @@ def summarise_studies(speedups: pd.DataFrame, ladders: pd.DataFrame) -> Network:
     )
     leaky = originals.query("excess <= target and leakage_min > leakage_tolerance")
     return Network(
-        settings=len(idle),
-        trivial_settings=int((idle["verdict"] == "trivial").sum()),
+        scenarios=len(idle),
+        trivial_scenarios=int((idle["verdict"] == "trivial").sum()),
         retraining_wins_when_strict=Votes(len(verdicts), verdicts.count({"inefficient"})),
         loose=_count(loose),
         strict=_count(strict),

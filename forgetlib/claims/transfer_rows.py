@@ -25,7 +25,7 @@ def network_claims(found: Network, *, curvature: float) -> list[Claim]:
             "Without a guarantee that is not enough: a ResNet can meet the target and still leak.",
             chapter("what_breaks"),
             REPRODUCED,
-            [at_least("Cases where the original does both", found.accurate_but_leaky, 1)],
+            [at_least("Originals that meet the target and leak", found.accurate_but_leaky, 1)],
         ),
     ]
 
@@ -66,10 +66,10 @@ def transfer_table(found: Network, *, curvature: float) -> pd.DataFrame:
         ),
         (
             "Loose demands cost nothing",
-            f"Against our attack, doing nothing passes in {found.trivial_settings} of "
-            f"{found.settings} settings.",
+            f"Against our attack, doing nothing passes in {found.trivial_scenarios} of "
+            f"{found.scenarios} scenarios.",
             ratio,
-            _status(found.trivial_settings > 0),
+            _status(found.trivial_scenarios > 0),
         ),
         (
             "Unlearning can beat retraining",
@@ -96,7 +96,7 @@ def transfer_table(found: Network, *, curvature: float) -> pd.DataFrame:
         (
             "Reading the forget set can help",
             f"Methods that read it are clearly faster in {access.support} of {access.total} "
-            f"settings, and clearly slower in {access.oppose}.",
+            f"scenarios, and clearly slower in {access.oppose}.",
             ratio,
             _status(access.decided),
         ),

@@ -15,8 +15,8 @@ from forgetlib.errors import InputError, require_count, require_fraction
 class Synthetic(Problem):
     """A noisy slope on half of the coordinates, and a kink on the other half.
 
-    The loss is ``mu/2 |theta|^2 - a g sum(first half) + a sum(|second half|)`` with
-    ``a = (L/4) sqrt(2/dim)``. The sign ``g`` is -1 on the forget set, and has mean
+    The loss is ``mu/2 |theta|^2 - c g sum(first half) + c sum(|second half|)`` with
+    ``c = (L/4) sqrt(2/dim)``. The sign ``g`` is -1 on the forget set, and has mean
     ``1 / (2 sqrt(horizon))`` on the retain set, so that ``horizon`` samples barely reveal it.
     See :doc:`/book/synthetic`.
 

@@ -72,7 +72,7 @@ def proved_figure(diagrams: Mapping[str, ProvedDiagram]) -> Figure:
 
 
 def overlay_figure(proved: ProvedDiagram, measured: PhaseDiagram) -> Figure:
-    """The outlines and names of the proved regimes, over the colours of a measured diagram."""
+    """The outlines and names of the proved regimes, over a measured diagram on the same grid."""
     figure, (axes,) = style.new_figure(height=5.2)
     phase.draw_phase(axes, measured, labels=False)
     x, y = phase.cell_edges(proved.kappas), phase.cell_edges(proved.targets)
@@ -83,7 +83,7 @@ def overlay_figure(proved: ProvedDiagram, measured: PhaseDiagram) -> Figure:
     axes.collections[-1].set(linestyle=(0, (2, 1)), linewidth=1.6)
     decided = proved.regime != "undecided"
     names = np.where(decided, np.strings.add("proved ", proved.regime), proved.regime)
-    label_regimes(axes, proved.kappas, proved.targets, names)
+    label_regimes(axes, proved.kappas, proved.targets, names, busy=measured.uncertain)
     phase.add_epsilon_axis(axes, proved.delta)
     phase.add_ratio_bar(figure, [axes])
     return figure

@@ -40,7 +40,7 @@ def chain_figure(worlds: Sequence[HardPair]) -> Figure:
     figure, (axes,) = style.new_figure(height=3.4)
     points = np.array([(world.retain_mean, world.forget_mean) for world in worlds])
     moves = (
-        (0, style.BLUE, "link: same optimum"),
+        (0, style.BLUE, "link: same trained model"),
         (1, style.VERMILION, "reset: same retain set"),
     )
     for first, colour, label in moves:

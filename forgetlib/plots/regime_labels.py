@@ -23,24 +23,31 @@ _POINTER = {
 _NAME_HEIGHT, _NAME_WIDTH = 0.07, 0.27  # as shares of a half-page panel
 
 
-def label_regimes(axes: Axes, levels: Floats, targets: Floats, regime: NDArray[np.str_]) -> None:
-    """Write each name across its regime, else along it, else beside it with a pointer."""
+def label_regimes(
+    axes: Axes, levels: Floats, targets: Floats, regime: NDArray[np.str_], busy: Bools | None = None
+) -> None:
+    """Write each name across its regime, else along it, else beside it with a pointer.
+
+    Where there is a choice, a name covers no boundary and no ``busy`` cell.
+    """
     rows, columns = regime.shape
     size = (max(1, round(_NAME_HEIGHT * rows)), max(1, round(_NAME_WIDTH * columns)))
     free = np.ones(regime.shape, dtype=bool)
+    quiet = _room(free if busy is None else ~busy, size)
+    unbroken = np.any([_room(regime == name, size) for name in np.unique(regime)], axis=0)
     for name in sorted(np.unique(regime).tolist(), key=lambda name: (regime == name).sum()):
         inside = regime == name
         clear = _room(free, size)
         rotation = 0.0
         if (across := clear & _room(inside, size)).any():
-            anchor = place = _deepest(across)
+            anchor = place = _deepest(_prefer(across, quiet))
         elif (along := _room(inside, (2 * size[0], max(1, size[1] // 3)))).any():
             anchor = place = _middle(along)
             rotation = _direction(inside)
         else:
             anchor = _nearest(inside, (np.nonzero(inside)[0].mean(), 0.8 * columns))
             apart = clear & ndimage.minimum_filter(~inside, (size[0] + 2, size[1] + 2))
-            place = _nearest(apart, anchor) if apart.any() else anchor
+            place = _nearest(_prefer(apart, unbroken & quiet), anchor) if apart.any() else anchor
         taken = np.zeros_like(free)
         taken[place] = True
         free &= ~ndimage.maximum_filter(taken, (size[0] + 2, size[1]))
@@ -60,6 +67,10 @@ def label_regimes(axes: Axes, levels: Floats, targets: Floats, regime: NDArray[n
 def _room(mask: Bools, size: Cell) -> Bools:
     """The cells on which a box of this size can be centred without leaving the mask."""
     return np.asarray(ndimage.minimum_filter(mask, size, mode="constant", cval=False))
+
+
+def _prefer(allowed: Bools, better: Bools) -> Bools:
+    return both if (both := allowed & better).any() else allowed
 
 
 def _direction(mask: Bools) -> float:
