@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_info
 
 from benchmarks import SWEEPS
 from benchmarks.turns import take_turns
@@ -20,6 +21,13 @@ BOUNDS = (
     "bounds --lipschitz 25 --mu 1 --dim 2 --forget-fraction 0.01 "
     "--epsilon 1 --delta 1e-5 --excess 1e-10"
 )
+
+
+def blas() -> str:
+    """Which kernels multiply the matrices: the Digits sweep's speed depends on them."""
+    pools = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+    names = {f"{pool['internal_api']} ({pool.get('architecture')} kernels)" for pool in pools}
+    return ", ".join(sorted(names)) or "unknown"
 
 
 def sweeps() -> Iterator[Row]:
@@ -72,6 +80,7 @@ if __name__ == "__main__":
     sections = {section.__name__: section for section in (sweeps, resnet, scaling, commands)}
     if unknown := set(sys.argv[1:]) - set(sections):
         raise SystemExit(f"no section {unknown.pop()}; choose from {', '.join(sections)}")
+    print(f"BLAS: {blas()}\n")
     for chosen in sys.argv[1:] or sections:
         for index, row in enumerate(sections[chosen]()):
             print("|", " | ".join(row), "|", flush=True)
