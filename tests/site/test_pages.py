@@ -119,3 +119,23 @@ def test_the_menu_works_at_phone_width(page):
     page.locator("button.primary-toggle:visible").click()
     link.click()
     page.wait_for_url("**/book/notation.html")
+
+
+@pytest.mark.parametrize("name", ["intro", "deep_ratio"])
+def test_a_figure_opens_at_full_size(page, name):
+    page.goto(f"book/{name}.html")
+    page.locator("article img").first.click()
+    page.wait_for_url("**/*.png")
+    assert page.locator("img").evaluate("image => image.naturalWidth") > 2 * PHONE["width"]
+
+
+def test_a_formula_fades_out_only_while_more_of_it_is_hidden(page):
+    page.goto("book/definitions.html")
+    page.evaluate("MathJax.startup.promise")
+    formulas = page.locator("div.math mjx-container:visible").all()
+    hidden = [formula.evaluate("e => e.scrollWidth - e.clientWidth") for formula in formulas]
+    wide, narrow = (formulas[hidden.index(pick(hidden))] for pick in (max, min))
+    expect(narrow).to_have_css("mask-image", "none")
+    expect(wide).not_to_have_css("mask-image", "none")
+    wide.evaluate("e => e.scrollLeft = e.scrollWidth")
+    expect(wide).to_have_css("mask-image", "none")
