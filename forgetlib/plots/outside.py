@@ -19,8 +19,8 @@ def saving_figure(savings: Sequence[SisaSaving]) -> Figure:
         label = f"{saving.shards} shards"
         axes.errorbar(saving.deletions, mean, errors, fmt="o", ms=4, color=colour, label=label)
         axes.plot(saving.deletions, saving.predicted, "--", color=colour, linewidth=1.2)
-    axes.plot([], [], "--", color=style.GREY, label="$1-(1-1/S)^m$")
-    axes.set(xscale="log", xlabel="rows deleted at once, $m$", ylim=(0, 1.04))
+    axes.plot([], [], "--", color=style.GREY, label="$1-(1-1/S)^{n_f}$")
+    axes.set(xscale="log", xlabel="rows deleted at once, $n_f$", ylim=(0, 1.04))
     axes.set_ylabel("cost, as a share of retraining every shard")
     axes.legend(frameon=False, loc="lower right")
     return figure
