@@ -1,0 +1,154 @@
+"""What a reader's program can rely on, as plain data.
+
+To freeze a release, run this file with that release installed: `python surface.py FOLDER`.
+"""
+
+import ast
+import contextlib
+import dataclasses
+import inspect
+import io
+import json
+import re
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+from typer.main import get_command
+
+from forgetlib.cli import app, main
+from forgetlib.notebooks.execute import read_notebook
+from forgetlib.notebooks.locations import book_folder, chapter_names, chapter_path
+from forgetlib.notebooks.parameters import read_parameters
+
+PACKAGES = ("forgetlib", "forgetbook")
+LOG = "method,seed,cost,excess\nretrain,0,0,1\nretrain,0,9,0.1\nmine,0,0,1\nmine,0,3,0.1\n"
+BOUNDS = "--lipschitz 25 --mu 1 --dim 2 --forget-fraction 1e-4 --epsilon 1 --delta 1e-5 --excess .1"
+
+
+def resolve(dotted):
+    """What `from module import name` gives."""
+    module, _, name = dotted.rpartition(".")
+    scope = {}
+    exec(f"from {module} import {name}", scope)
+    return scope[name]
+
+
+def documented_names():
+    page = (book_folder() / "reference" / "api.md").read_text(encoding="utf-8")
+    for kind, target in re.findall(r"^\.\. auto(\w+):: (\S+)", page, re.M):
+        if kind != "module":
+            yield target
+            continue
+        module = import_module(target)
+        own = (n for n, v in vars(module).items() if getattr(v, "__module__", "") == target)
+        public = getattr(module, "__all__", [name for name in own if not name.startswith("_")])
+        yield from (f"{target}.{name}" for name in public)
+
+
+def used_names(chapter, *, visible_only=False):
+    """The names that a chapter takes from the packages, directly or through a module."""
+    imported = {}
+    for cell in read_notebook(chapter_path(chapter)).cells:
+        if cell.cell_type != "code":
+            continue
+        nodes = list(ast.walk(ast.parse(cell.source)))
+        for node in nodes:
+            if isinstance(node, ast.ImportFrom) and node.module.startswith(PACKAGES):
+                imported |= {a.asname or a.name: f"{node.module}.{a.name}" for a in node.names}
+        if visible_only and "hide-input" in cell.metadata.get("tags", []):
+            continue
+        for node in nodes:
+            base = node.value if isinstance(node, ast.Attribute) else node
+            if isinstance(base, ast.Name) and base.id in imported:
+                is_module = inspect.ismodule(resolve(imported[base.id]))
+                if is_module == isinstance(node, ast.Attribute):
+                    yield imported[base.id] + (f".{node.attr}" if is_module else "")
+
+
+def signature(function):
+    """One `name kind [default]` for each parameter."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # a class with a built-in constructor
+        return []
+    return [
+        f"{p.name} {p.kind.name}" + ("" if p.default is p.empty else f" {_shown(p.default)}")
+        for p in parameters
+    ]
+
+
+def _shown(default):
+    # A dataclass may gain fields, and its own entry guards those that it had.
+    return f"{type(default).__name__}()" if dataclasses.is_dataclass(default) else repr(default)
+
+
+def describe(value):
+    """The signature of a function, or those of a class and its members. A constant has none."""
+    if not inspect.isclass(value):
+        return {"": signature(value)} if inspect.isroutine(value) else {}
+    ours = [base for base in value.__mro__ if base.__module__.startswith(PACKAGES)]
+    names = {name for base in ours for name in [*vars(base), *inspect.get_annotations(base)]}
+    found = {"": signature(value)}
+    for name in sorted(name for name in names if name[0] != "_" or name == "__call__"):
+        member = getattr(value, name, None)
+        found[name] = signature(member) if inspect.isroutine(member) and callable(member) else None
+    return found | {"(abstract)": sorted(getattr(value, "__abstractmethods__", ()))}
+
+
+def commands():
+    return {
+        name: [
+            {
+                "flags": p.opts + p.secondary_opts if p.opts[0].startswith("-") else [],
+                "required": p.required,
+                "repeats": p.multiple,
+                "default": str(p.default),
+            }
+            for p in command.params
+        ]
+        for name, command in get_command(app).commands.items()
+    }
+
+
+def chapters():
+    return {
+        chapter: {
+            name: parameter.default
+            for name, parameter in read_parameters(read_notebook(chapter_path(chapter))).items()
+        }
+        for chapter in chapter_names()
+    }
+
+
+def outputs():
+    """The columns and keys of what the commands write."""
+
+    def printed(words):
+        with contextlib.redirect_stdout(io.StringIO()) as text:
+            assert main(words.split()) == 0
+        return text.getvalue()
+
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        Path("log.csv").write_text(LOG)
+        printed("phase synthetic --runs 2 --max-steps 10 --out phase")
+        printed("ratio log.csv --out ratio")
+        found = {"bounds --json": list(json.loads(printed(f"bounds {BOUNDS} --json")))}
+        for name in ("phase", "ratio"):
+            found[f"{name}.csv"] = Path(name, f"{name}.csv").read_text().split()[0].split(",")
+            found[f"{name} manifest"] = list(json.loads(Path(name, "manifest.json").read_text()))
+        return found
+
+
+if __name__ == "__main__":
+    promised = {*documented_names(), *(n for c in chapter_names() for n in used_names(c))}
+    parts = {
+        "names": {name: describe(resolve(name)) for name in sorted(promised)},
+        "commands": commands(),
+        "chapters": chapters(),
+        "outputs": outputs(),
+    }
+    for part, entries in parts.items():
+        lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items())
+        Path(sys.argv[1], f"{part}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
