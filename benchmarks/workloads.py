@@ -6,10 +6,10 @@ import numpy as np
 
 from forgetlib.arrays import Floats, Ints
 from forgetlib.convex import Experiment, digits_experiment, synthetic_experiment
-from forgetlib.convex.noise import noisy_starts
-from forgetlib.convex.problem import Batch, Problem
-from forgetlib.convex.runner import sample_stream
-from forgetlib.convex.schedules import log_steps
+from forgetlib.convex.problems.problem import Batch, Problem
+from forgetlib.convex.solvers.noise import noisy_starts
+from forgetlib.convex.solvers.runner import sample_stream
+from forgetlib.convex.solvers.schedules import log_steps
 
 
 def workload(name: str) -> Experiment:

@@ -10,10 +10,11 @@ import pandas as pd
 
 from forgetlib import theory
 from forgetlib.convex import Experiment, Softmax, Sweep
-from forgetlib.convex.arms import RETRAINING, Arms
+from forgetlib.convex.solvers.arms import RETRAINING, Arms
 from forgetlib.errors import InputError, require_fraction, require_positive
+from forgetlib.moved import keep_old_names
 
-__all__ = ["Arm", "Verdict", "decide"]
+__all__ = ["Arm", "Standing", "Verdict", "decide"]  # noqa: F822 (Arm is Standing's old name)
 
 _ACTIONS = {
     "solved": "retrain",
@@ -34,8 +35,11 @@ _WRAP = textwrap.TextWrapper(100, break_on_hyphens=False).fill
 
 
 @dataclass(frozen=True, kw_only=True)
-class Arm:
-    """Where one method stands when it first meets the target, or else after its longest run."""
+class Standing:
+    """Where one method stands when it first meets the target, or else after its longest run.
+
+    ``Arm`` is an older name for this class.
+    """
 
     cost: float
     """Per-example gradients to the target; infinite if it was not reached."""
@@ -56,8 +60,8 @@ class Verdict:
     epsilon: float
     delta: float
     excess: float
-    retrain: Arm
-    unlearn: Arm
+    retrain: Standing
+    unlearn: Standing
     ratio: float
     ratio_low: float
     ratio_high: float
@@ -174,8 +178,8 @@ def decide(
         epsilon=epsilon,
         delta=delta,
         excess=excess,
-        retrain=_arm(experiment, result, 0, jobs),
-        unlearn=_arm(experiment, result, 1, jobs),
+        retrain=_standing(experiment, result, 0, jobs),
+        unlearn=_standing(experiment, result, 1, jobs),
         ratio=cell.ratio.item(),
         ratio_low=cell.ratio_low.item(),
         ratio_high=cell.ratio_high.item(),
@@ -191,13 +195,13 @@ def require_point(*, epsilon: float, delta: float, excess: float) -> None:
     require_fraction(delta=delta)
 
 
-def _row(name: str, arm: Arm, lower: int, upper: int) -> tuple[str, ...]:
+def _row(name: str, arm: Standing, lower: int, upper: int) -> tuple[str, ...]:
     cost = f"{arm.cost:,.0f}" if arm.cost < math.inf else "not reached"
     accuracy = "-" if arm.accuracy is None else f"{arm.accuracy:.1%}"
     return name, cost, f"{arm.excess:.3g}", accuracy, f"{lower:,} to {upper:,}"
 
 
-def _arm(experiment: Experiment, result: Sweep, index: int, jobs: int | None) -> Arm:
+def _standing(experiment: Experiment, result: Sweep, index: int, jobs: int | None) -> Standing:
     """Retraining at ``index`` 0, unlearning at 1."""
     curves = (result.retrain, *result.unlearn)[index]
     cost = (result.diagram.t_retrain, result.diagram.t_unlearn)[index].item()
@@ -217,4 +221,7 @@ def _arm(experiment: Experiment, result: Sweep, index: int, jobs: int | None) ->
             score=partial(np.apply_along_axis, problem.retain_risk.accuracy, -1),
         )
         accuracy = float(again.under(experiment.schedule, experiment.step)[:, index].mean())
-    return Arm(cost=cost, excess=float(curves.mean[checkpoint]), accuracy=accuracy)
+    return Standing(cost=cost, excess=float(curves.mean[checkpoint]), accuracy=accuracy)
+
+
+keep_old_names(__name__)

@@ -1,4 +1,4 @@
-"""Imports run one way, as the development page's table says."""
+"""Imports run one way, as the development page says."""
 
 import ast
 from pathlib import Path
@@ -8,10 +8,10 @@ import pytest
 import forgetlib
 
 ROOT = Path(forgetlib.__file__).parent
-BASE = {"arrays", "errors", "files", "seeds"}
+BASE = {"arrays", "errors", "files", "moved", "seeds"}
 BELOW_CONVEX = {"privacy", "audit", "data", "measure", "theory"}
 EXPERIMENTS = BELOW_CONVEX | {"convex", "deep"}
-RESULTS = EXPERIMENTS | {"verdict", "claims"}
+RESULTS = EXPERIMENTS | {"verdict"}
 MAY_IMPORT = dict.fromkeys([*BASE, "__init__", "privacy", "audit"], frozenset()) | {
     "data": {"measure"},
     "measure": {"privacy"},
@@ -19,7 +19,6 @@ MAY_IMPORT = dict.fromkeys([*BASE, "__init__", "privacy", "audit"], frozenset())
     "convex": BELOW_CONVEX,
     "deep": {"data", "measure", "torch"},
     "verdict": EXPERIMENTS,
-    "claims": EXPERIMENTS,
     "plots": RESULTS,
     "notebooks": {"plots"},
     "cli": RESULTS | {"plots", "notebooks"},
@@ -31,7 +30,7 @@ def imported_parts(path):
         if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             for top, *rest in ((prefix + alias.name).split(".") for alias in node.names):
-                if top == "torch":
+                if top in ("torch", "forgetbook"):
                     yield top
                 elif top == "forgetlib" and rest:
                     yield rest[0]

@@ -114,7 +114,7 @@ def _table_experiment(
     file: str, reading: dict[str, Any], *, forget_fraction: float, seed: int, **penalty: float
 ) -> "Experiment":
     from forgetlib.convex.experiments import softmax_experiment
-    from forgetlib.convex.softmax import Softmax
+    from forgetlib.convex.problems.softmax import Softmax
     from forgetlib.data.tables import load_table
 
     table = load_table(file, forget_fraction=forget_fraction, seed=seed, **reading)

@@ -29,7 +29,7 @@ def study(
     require_extra("deep", "torch")
     require_count(1, jobs=jobs)
     from forgetlib import deep
-    from forgetlib.deep.estimate import estimate
+    from forgetlib.deep.study.estimate import estimate
     from forgetlib.files import write_text
 
     chosen = deep.load_study(source)

@@ -1,19 +1,26 @@
 """Strongly convex problems, and the algorithms that learn and unlearn them."""
 
-from forgetlib.convex.certificate import Release, certify
-from forgetlib.convex.experiments import Experiment, digits_experiment, synthetic_experiment
-from forgetlib.convex.hard_pair import HardPair
-from forgetlib.convex.noise import noisy_starts
-from forgetlib.convex.optimisers import GradientDescent, Newton, VarianceReduced
-from forgetlib.convex.oracle import Oracle
-from forgetlib.convex.problem import Problem
-from forgetlib.convex.rules import SGD, Adam, Momentum, UpdateRule
-from forgetlib.convex.runner import run
-from forgetlib.convex.sisa import Sisa
-from forgetlib.convex.softmax import Softmax
-from forgetlib.convex.softmax_risk import SoftmaxRisk
-from forgetlib.convex.sweeps import Sweep, sweep
-from forgetlib.convex.synthetic import Synthetic
+from forgetlib.convex.certified.certificate import Release, certify
+from forgetlib.convex.certified.optimisers import GradientDescent, Newton, VarianceReduced
+from forgetlib.convex.certified.oracle import Oracle
+from forgetlib.convex.certified.sisa import Sisa
+from forgetlib.convex.experiments import (
+    Experiment,
+    digits_experiment,
+    softmax_experiment,
+    synthetic_experiment,
+)
+from forgetlib.convex.problems.hard_pair import HardPair
+from forgetlib.convex.problems.problem import Problem
+from forgetlib.convex.problems.softmax import Softmax
+from forgetlib.convex.problems.softmax_risk import SoftmaxRisk
+from forgetlib.convex.problems.synthetic import Synthetic
+from forgetlib.convex.solvers.noise import noisy_starts
+from forgetlib.convex.solvers.rules import SGD, Adam, Momentum, UpdateRule
+from forgetlib.convex.solvers.runner import run
+from forgetlib.convex.solvers.schedules import log_steps
+from forgetlib.convex.solvers.sweeps import Sweep, sweep
+from forgetlib.moved import keep_old_names
 
 __all__ = [
     "SGD",
@@ -35,8 +42,13 @@ __all__ = [
     "VarianceReduced",
     "certify",
     "digits_experiment",
+    "log_steps",
     "noisy_starts",
     "run",
+    "softmax_experiment",
     "sweep",
     "synthetic_experiment",
 ]
+
+
+keep_old_names(__name__)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from forgetlib.arrays import Floats
-from forgetlib.convex.problem import Problem
-from forgetlib.convex.softmax import Softmax
-from forgetlib.convex.sweeps import Sweep, sweep
-from forgetlib.convex.synthetic import Synthetic
+from forgetlib.convex.problems.problem import Problem
+from forgetlib.convex.problems.softmax import Softmax
+from forgetlib.convex.problems.synthetic import Synthetic
+from forgetlib.convex.solvers.sweeps import Sweep, sweep
 from forgetlib.data.digits import load_digits
 from forgetlib.data.rows import choose_forget_rows
 

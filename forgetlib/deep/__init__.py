@@ -7,17 +7,20 @@ that need it are imported on first use.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from forgetlib.deep.design import Arm, Case, Protocol, Recipe, Study
-from forgetlib.deep.records import Record, load_record
-from forgetlib.deep.studies import load_study
-from forgetlib.deep.summary import case_table, ladder_table, method_diagrams, speedup_table
+from forgetlib.deep.records.format1 import Record, load_record
+from forgetlib.deep.records.summary import case_table, ladder_table, method_diagrams, speedup_table
+from forgetlib.deep.study.design import Arm, Case, Protocol, Recipe, Study
+from forgetlib.deep.study.studies import load_study
 from forgetlib.errors import require_extra
+from forgetlib.moved import look_up
 
 if TYPE_CHECKING:
-    from forgetlib.deep.models import ResNet
-    from forgetlib.deep.own_model import measure_unlearning
-    from forgetlib.deep.runner import run_study
-    from forgetlib.deep.training import Examples, Request
+    from forgetlib.deep.methods.request import Request
+    from forgetlib.deep.methods.training import Examples
+    from forgetlib.deep.models import ResNet, tiny_resnet
+    from forgetlib.deep.study.datasets import noisy_digits
+    from forgetlib.deep.study.own_model import measure_unlearning
+    from forgetlib.deep.study.runner import run_study
 
 __all__ = [
     "Arm",
@@ -35,22 +38,26 @@ __all__ = [
     "load_study",
     "measure_unlearning",
     "method_diagrams",
+    "noisy_digits",
     "run_study",
     "speedup_table",
+    "tiny_resnet",
 ]
 
 _NEEDING_TORCH = {
-    "Examples": "training",
-    "Request": "training",
+    "Examples": "methods.training",
+    "Request": "methods.request",
     "ResNet": "models",
-    "measure_unlearning": "own_model",
-    "run_study": "runner",
+    "measure_unlearning": "study.own_model",
+    "noisy_digits": "study.datasets",
+    "run_study": "study.runner",
+    "tiny_resnet": "models",
 }
 
 
 def __getattr__(name: str) -> object:
     if name not in _NEEDING_TORCH:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return look_up(__name__, name)
     require_extra("deep", "torch")
     return getattr(import_module(f"{__name__}.{_NEEDING_TORCH[name]}"), name)
 

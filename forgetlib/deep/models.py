@@ -79,3 +79,12 @@ def _convolution(inputs: int, outputs: int, size: int, stride: int) -> nn.Sequen
         nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, bias=False),
         nn.BatchNorm2d(outputs),
     )
+
+
+def tiny_resnet(width: int) -> nn.Module:
+    """A two-stage ResNet for Digits, drawn in double precision so that training repeats."""
+    model = ResNet(width=width, blocks=(1, 1), channels=1).double()
+    for layer in model.modules():
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            layer.reset_parameters()
+    return model

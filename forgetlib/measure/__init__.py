@@ -1,6 +1,6 @@
 """From cost curves to times, ratios and regimes. Every experiment in the book goes through here."""
 
-from forgetlib.measure.curves import CostCurves
+from forgetlib.measure.curves import CostCurves, worst_case
 from forgetlib.measure.diagram import REGIMES, PhaseDiagram, leakage_diagram, phase_diagram
 from forgetlib.measure.passage import first_passage
 
@@ -11,4 +11,5 @@ __all__ = [
     "first_passage",
     "leakage_diagram",
     "phase_diagram",
+    "worst_case",
 ]

@@ -1,5 +1,6 @@
 """Quality against cost: what every experiment yields."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,3 +63,10 @@ def _scores(name: str, values: ArrayLike, costs: int) -> Floats:
     if scores.ndim != 2 or scores.shape[1] != costs or len(scores) == 0:
         raise InputError(f"{name} must have shape (runs, {costs}), not {scores.shape}")
     return frozen(np.where(np.isfinite(scores), scores, np.inf))
+
+
+def worst_case(worlds: Sequence[CostCurves]) -> CostCurves:
+    """At each cost, the runs from whichever of several worlds has the largest mean excess."""
+    excess = np.stack([curves.excess for curves in worlds])
+    hardest = excess.mean(axis=1).argmax(axis=0)
+    return CostCurves(worlds[0].cost, np.take_along_axis(excess, hardest[None, None], axis=0)[0])

@@ -7,6 +7,7 @@ import pandas as pd
 
 from forgetlib.arrays import Floats
 from forgetlib.measure.diagram import PhaseDiagram
+from forgetlib.moved import keep_old_names
 from forgetlib.privacy import exact_epsilon
 
 
@@ -15,18 +16,8 @@ def strongest_saving(diagram: PhaseDiagram, *, delta: float = 1e-5) -> float:
 
     The whole interval must lie below 1, or the luckiest cell would decide. It is NaN if none does.
     """
-    saving = _saving_levels(diagram)
+    saving = saving_levels(diagram)
     return exact_epsilon(kappa=float(saving.max()), delta=delta) if saving.size else np.nan
-
-
-def next_budget(diagram: PhaseDiagram, *, delta: float = 1e-5) -> float:
-    """The true epsilon one step stronger on the grid than :func:`strongest_saving`.
-
-    From there on no budget clearly saves. It is the grid's weakest budget if none does, and NaN if
-    the strongest does.
-    """
-    beyond = diagram.levels[diagram.levels > _saving_levels(diagram).max(initial=-np.inf)]
-    return exact_epsilon(kappa=float(beyond.min()), delta=delta) if beyond.size else np.nan
 
 
 def summarise(diagrams: Mapping[str, PhaseDiagram], *, delta: float = 1e-5) -> pd.DataFrame:
@@ -48,5 +39,9 @@ def summarise(diagrams: Mapping[str, PhaseDiagram], *, delta: float = 1e-5) -> p
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def _saving_levels(diagram: PhaseDiagram) -> Floats:
+def saving_levels(diagram: PhaseDiagram) -> Floats:
+    """The levels at which some target's whole interval lies below 1."""
     return np.asarray(diagram.levels[(diagram.ratio_high < 1).any(axis=0)])
+
+
+keep_old_names(__name__)

@@ -8,7 +8,7 @@ from nbformat import NotebookNode
 from numpy.typing import ArrayLike
 
 from forgetlib.notebooks.display import METADATA_KEY, RTOL
-from forgetlib.notebooks.records import RECORD_MIME, Record, unpack
+from forgetlib.notebooks.records import RECORD_MIME, Snapshot, unpack
 from forgetlib.notebooks.text import split_numbers
 
 _NBVAL_ESCAPES = ("nbval", "pytest_validate_ignore_output", "raises-exception")
@@ -65,7 +65,7 @@ def contents(output: NotebookNode) -> dict[str, tuple[str, ArrayLike]]:
     data = output.get("data", {"text": output.get("text", "")})
     if RECORD_MIME not in data:
         return {mime: split_numbers(str(text)) for mime, text in data.items()}
-    record: Record = data[RECORD_MIME]
+    record: Snapshot = data[RECORD_MIME]
     texts = {f"{place}, text": text for place, text in record["words"].items()}
     texts["alt text"] = data.get("text/plain", "")
     worded = {place: split_numbers(text) for place, text in texts.items()}

@@ -8,15 +8,15 @@ from forgetlib.notebooks.execute import BookError, outputs_in_role, read_noteboo
 
 COVER = Path("_static", "phase-diagram.png")
 COVER_CHAPTER = "synthetic.ipynb"
-_FIGURE = "synthetic-phase"
+COVER_FIGURE = "synthetic-phase"
 
 
 def cover_png(chapter: Path) -> bytes:
     """The picture as the chapter now stores it."""
     for name, data in outputs_in_role(read_notebook(chapter).cells, "figure"):
-        if name == _FIGURE:
+        if name == COVER_FIGURE:
             return base64.b64decode(data["image/png"])
-    raise BookError(f"{chapter.name} has no figure {_FIGURE} for the front page")
+    raise BookError(f"{chapter.name} has no figure {COVER_FIGURE} for the front page")
 
 
 def update_cover(executed: Path) -> None:

@@ -29,7 +29,7 @@ RECORD_MIME = "application/vnd.forgetlib.record+json"
 FORMAT_VERSION = 1
 
 
-class Record(TypedDict):
+class Snapshot(TypedDict):
     """Packed arrays of numbers, and the words around them, each under the name of its place."""
 
     format_version: int
@@ -55,11 +55,11 @@ def unpack(packed: str) -> Floats:
     return np.repeat(values, [int(count or 1) for _, _, count in runs])
 
 
-def table_record(table: pd.DataFrame) -> Record:
+def table_record(table: pd.DataFrame) -> Snapshot:
     """Every cell of a flat table."""
     if table.empty:
         raise InputError("the table has no data")
-    record = Record(format_version=FORMAT_VERSION, numbers={}, words={})
+    record = Snapshot(format_version=FORMAT_VERSION, numbers={}, words={})
     for position, (name, column) in enumerate(table.items(), start=1):
         place = f"column {position}"
         numbers = [cell for cell in column if isinstance(cell, Real) and not isinstance(cell, bool)]
@@ -70,9 +70,9 @@ def table_record(table: pd.DataFrame) -> Record:
     return record
 
 
-def figure_record(figure: Figure) -> Record:
+def figure_record(figure: Figure) -> Snapshot:
     """Every plotted number and every label. A figure that plots no finite number is refused."""
-    record = Record(format_version=FORMAT_VERSION, numbers={}, words={})
+    record = Snapshot(format_version=FORMAT_VERSION, numbers={}, words={})
     has_data = False
     for position, axes in enumerate(_panels(figure), start=1):
         artists: list[Artist] = [*axes.lines, *axes.collections, *axes.images, *axes.patches]

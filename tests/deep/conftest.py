@@ -1,7 +1,6 @@
 """A tiny ResNet on Digits, trained once, and requests to forget part of its data."""
 
 import copy
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +8,11 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
+from forgetbook.what_breaks import train  # noqa: E402
 from forgetlib.deep import Recipe, Request, ResNet  # noqa: E402
-from forgetlib.deep.datasets import noisy_digits  # noqa: E402
-from forgetlib.deep.ledger import Ledger  # noqa: E402
-from forgetlib.deep.probes import train  # noqa: E402
-from forgetlib.deep.runner import one_thread  # noqa: E402
+from forgetlib.deep.methods.ledger import Ledger  # noqa: E402
+from forgetlib.deep.study.datasets import noisy_digits  # noqa: E402
+from forgetlib.deep.study.runner import one_thread  # noqa: E402
 from forgetlib.seeds import stream  # noqa: E402
 
 
@@ -21,12 +20,6 @@ from forgetlib.seeds import stream  # noqa: E402
 def _single_thread():
     with one_thread():
         yield
-
-
-@pytest.fixture
-def cifar():
-    if not os.environ.get("FORGETLIB_DATA"):
-        pytest.skip("needs CIFAR-10: set FORGETLIB_DATA to the folder of cifar-10-batches-bin")
 
 
 @pytest.fixture(scope="session")

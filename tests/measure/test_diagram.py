@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from forgetlib import InputError
 from forgetlib.measure import CostCurves, first_passage, leakage_diagram, phase_diagram
-from forgetlib.measure.summary import next_budget, strongest_saving, summarise
+from forgetlib.measure.summary import strongest_saving, summarise
 from forgetlib.privacy import exact_delta
 
 seeded = settings(derandomize=True, deadline=None, database=None)
@@ -93,22 +93,6 @@ def test_summary_counts_cells_and_finds_the_strongest_budget():
     assert summarise({"a": diagram}).iloc[0, :5].tolist() == [1, 2, 2, 1, 0]
     assert exact_delta(kappa=2, epsilon=strongest_saving(diagram)) == pytest.approx(1e-5, rel=1e-4)
     assert np.isnan(strongest_saving(one_arm([[9, 0, 0]] * 2, [[9, 9, 0]] * 2, [1])))
-
-
-@pytest.mark.parametrize(
-    ("saving", "expected"),
-    [([0.5], 2), ([2], 8), ([0.5, 8], 9), ([], 0.5), ([9], None)],
-    ids=["first", "middle", "past a gap", "none saves", "the strongest saves"],
-)
-def test_the_next_budget_is_the_first_beyond_every_saving(saving, expected):
-    kappas = [8, 0.5, 9, 2]  # out of order
-    arms = [CostCurves(COST, [[9, 0 if kappa in saving else 9, 0]] * 2) for kappa in kappas]
-    diagram = phase_diagram(CostCurves(COST, [[9, 8, 0]] * 2), arms, kappas=kappas, targets=[1])
-    epsilon = next_budget(diagram, delta=1e-3)
-    if expected is None:
-        assert np.isnan(epsilon)
-    else:
-        assert exact_delta(kappa=expected, epsilon=epsilon) == pytest.approx(1e-3, rel=1e-4)
 
 
 def test_results_are_frozen_copies():

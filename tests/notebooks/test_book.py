@@ -9,7 +9,7 @@ def test_the_front_page_shows_the_chapters_own_figure():
 
 def test_a_refresh_stores_the_outputs_and_renews_the_front_page(small_book, monkeypatch):
     monkeypatch.setattr(cover, "COVER_CHAPTER", "decay.ipynb")
-    monkeypatch.setattr(cover, "_FIGURE", "curve")
+    monkeypatch.setattr(cover, "COVER_FIGURE", "curve")
     assert refresh.main([]) == 0
     assert (small_book / cover.COVER).read_bytes() == cover.cover_png(small_book / "decay.ipynb")
 

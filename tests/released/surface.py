@@ -23,6 +23,7 @@ from forgetlib.notebooks.locations import book_folder, chapter_names, chapter_pa
 from forgetlib.notebooks.parameters import read_parameters
 
 PACKAGES = ("forgetlib", "forgetbook")
+HIDDEN = {"hide-input", "remove-input", "remove-cell"}
 LOG = "method,seed,cost,excess\nretrain,0,0,1\nretrain,0,9,0.1\nmine,0,0,1\nmine,0,3,0.1\n"
 BOUNDS = "--lipschitz 25 --mu 1 --dim 2 --forget-fraction 1e-4 --epsilon 1 --delta 1e-5 --excess .1"
 
@@ -57,7 +58,7 @@ def used_names(chapter, *, visible_only=False):
         for node in nodes:
             if isinstance(node, ast.ImportFrom) and node.module.startswith(PACKAGES):
                 imported |= {a.asname or a.name: f"{node.module}.{a.name}" for a in node.names}
-        if visible_only and "hide-input" in cell.metadata.get("tags", []):
+        if visible_only and HIDDEN & set(cell.metadata.get("tags", [])):
             continue
         for node in nodes:
             base = node.value if isinstance(node, ast.Attribute) else node

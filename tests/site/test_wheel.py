@@ -22,6 +22,7 @@ from forgetlib.notebooks.execute import read_notebook
 from forgetlib.notebooks.locations import book_folder, chapter_path
 
 PIP = (sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check")
+BUILD_FILES = ("pyproject.toml", "hatch_build.py", "README.md", "LICENSE", ".gitignore")
 OFFLINE = ("--no-index", "--no-deps", "--no-build-isolation")
 
 
@@ -41,7 +42,7 @@ def source(tmp_path_factory, pytestconfig):
     folder, root = tmp_path_factory.mktemp("source"), pytestconfig.rootpath
     for name in ("forgetlib", "book"):
         shutil.copytree(root / name, folder / name)
-    for name in ["pyproject.toml", "README.md", "LICENSE", ".gitignore", "_config.yml", "_toc.yml"]:
+    for name in (*BUILD_FILES, "_config.yml", "_toc.yml"):
         shutil.copy(root / name, folder)
     git = ("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid")
     # A hook that runs the tests would otherwise point git at the real repository.
@@ -107,10 +108,13 @@ def test_the_wheel_carries_the_chapters_and_their_records(wheel, source):
     stored = [path for path in (source / "book").rglob("[!.]*") if path.is_file()]
     stored += [source / "_config.yml", source / "_toc.yml"]
     wanted = {
-        f"forgetlib/_source/{path.relative_to(source).as_posix()}"
+        f"forgetlib/_source/{path.relative_to(source).as_posix()}".replace(
+            "forgetlib/_source/book/forgetbook", "forgetbook"
+        )
         for path in stored
-        if ".ipynb_checkpoints" not in path.parts
+        if not {".ipynb_checkpoints", "__pycache__"} & set(path.parts)
     }
+    assert "forgetbook/trivial.py" in wanted
     assert "forgetlib/_source/book/synthetic.ipynb" in wanted
     assert wanted - files(wheel).keys() == set()
 

@@ -11,7 +11,7 @@ import pytest
 
 from forgetlib import theory
 from forgetlib.convex import SGD, Adam, Momentum, Softmax, Synthetic, noisy_starts, run
-from forgetlib.convex.hard_pair import HardPair
+from forgetlib.convex.problems.hard_pair import HardPair
 from forgetlib.privacy import exact_kappa
 from forgetlib.seeds import stream
 from forgetlib.theory import Setting, hard_instances, lower, upper

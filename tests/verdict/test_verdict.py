@@ -6,7 +6,7 @@ import pytest
 from forgetlib import InputError, theory
 from forgetlib.convex import SGD, Softmax, noisy_starts, run, synthetic_experiment
 from forgetlib.convex.experiments import softmax_experiment
-from forgetlib.convex.schedules import SCHEDULES
+from forgetlib.convex.solvers.schedules import SCHEDULES
 from forgetlib.data.tables import load_table
 from forgetlib.privacy import exact_delta
 from forgetlib.verdict import decide

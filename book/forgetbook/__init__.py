@@ -1,0 +1,1 @@
+"""What single chapters of the book need. A module has its chapter's name."""

@@ -1,0 +1,17 @@
+"""What the chapter ``digits`` reads from its diagrams."""
+
+import numpy as np
+
+from forgetlib.measure.diagram import PhaseDiagram
+from forgetlib.measure.summary import saving_levels
+from forgetlib.privacy import exact_epsilon
+
+
+def next_budget(diagram: PhaseDiagram, *, delta: float = 1e-5) -> float:
+    """The true epsilon one step stronger on the grid than :func:`strongest_saving`.
+
+    From there on no budget clearly saves. It is the grid's weakest budget if none does, and NaN if
+    the strongest does.
+    """
+    beyond = diagram.levels[diagram.levels > saving_levels(diagram).max(initial=-np.inf)]
+    return exact_epsilon(kappa=float(beyond.min()), delta=delta) if beyond.size else np.nan

@@ -1,0 +1,285 @@
+"""The chapter ``dimension``: how the regimes' boundaries move with the parameters and rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+from scipy.optimize import isotonic_regression
+
+from forgetlib.arrays import Floats, Ints, frozen
+from forgetlib.convex.problems.softmax import Softmax
+from forgetlib.convex.problems.synthetic import Synthetic
+from forgetlib.convex.solvers.sweeps import Sweep, sweep
+from forgetlib.data.random_features import random_features
+from forgetlib.errors import InputError, require_choice, require_count, require_positive
+from forgetlib.measure import first_passage, phase_diagram
+from forgetlib.measure.bootstrap import TAIL, interval, resampled_means
+from forgetlib.plots import style
+from forgetlib.seeds import stream
+
+_MARKERS = "osD^vPX"
+_BLUES = (style.REGIME_COLOURS["efficient"], style.BLUE, style.REGIME_COLOURS["trivial"])
+
+
+@dataclass(frozen=True)
+class Exponent:
+    """A fitted exponent and its 95% bootstrap interval over runs; NaN if it cannot be fitted."""
+
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        if np.isnan(self.value):
+            return "not measured"
+        text = f"{self.value:.2f} ({self.low:.2f} to {self.high:.2f})"
+        return text.replace("-", "−").replace("inf", "∞")
+
+    def allows(self, value: float) -> bool:
+        """Whether the interval holds ``value``."""
+        return self.low <= value <= self.high
+
+
+@dataclass(frozen=True, eq=False)
+class Boundary:
+    """The kappa at which a regime ends on each problem, with a 95% interval, and its power law.
+
+    ``kappa`` is NaN where the regime does not end within the values swept, and the fit leaves
+    those problems out. ``in_rows`` is NaN unless the number of rows was varied.
+    """
+
+    kappa: Floats
+    low: Floats
+    high: Floats
+    in_dim: Exponent
+    in_rows: Exponent
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """One sweep over kappa for each problem, whose size is in ``dims`` and ``rows``.
+
+    ``rows`` is ``None`` for a problem with endless data. Where a method takes ``excess``, it is
+    one target, or one for each problem. See :doc:`/book/dimension`.
+    """
+
+    dims: Floats
+    rows: Floats | None
+    sweeps: tuple[Sweep, ...]
+    seed: int
+
+    def boundary(self, regime: str, *, excess: ArrayLike, gamma: float = 1.0) -> Boundary:
+        """Where a regime ends as kappa grows: ``trivial``, or ``efficient`` (ratio below gamma)."""
+        require_choice(("trivial", "efficient"), regime=regime)
+        require_positive(gamma=gamma)
+        share = 0.0 if regime == "trivial" else gamma
+        pairs = zip(self.sweeps, self._targets(excess), strict=True)
+        kappas = np.array([_last_kappa(one, share, target, self.seed) for one, target in pairs]).T
+        found = np.isfinite(kappas[0])
+        sizes = np.log([self.dims] if self.rows is None else [self.dims, self.rows])
+        design = np.column_stack([np.ones(found.sum()), sizes.T[found]])
+        exponents = [Exponent(np.nan, np.nan, np.nan)] * 2
+        if found.any() and np.linalg.matrix_rank(design) == design.shape[1]:
+            slopes = (np.linalg.pinv(design) @ np.log(kappas[:, found]).T)[1:]
+            exponents[: len(slopes)] = map(_exponent, slopes)
+        low, high = np.where(found, interval(kappas[1:]), np.nan)
+        return Boundary(frozen(kappas[0]), frozen(low), frozen(high), *exponents)
+
+    def ratios(self, *, kappa: float, excess: ArrayLike) -> "Ratios":
+        """Each problem's complexity ratio at the swept value nearest to ``kappa``."""
+        require_positive(kappa=kappa)
+        if self.rows is None:
+            raise InputError("ratios against d/n need problems with a number of rows")
+        column = int(np.abs(np.log(self.sweeps[0].kappas / kappa)).argmin())
+        level = float(self.sweeps[0].kappas[column])
+        cells = [
+            phase_diagram(
+                one.retrain, [one.unlearn[column]], kappas=level, targets=e, seed=self.seed
+            )
+            for one, e in zip(self.sweeps, self._targets(excess), strict=True)
+        ]
+        values = np.array([[c.ratio, c.ratio_low, c.ratio_high] for c in cells])[:, :, 0, 0]
+        return Ratios(self.dims, self.rows, level, *map(frozen, values.T))
+
+    def _targets(self, excess: ArrayLike) -> Floats:
+        targets = np.asarray(excess, dtype=np.float64)
+        if targets.shape not in ((), self.dims.shape) or not (targets > 0).all():
+            raise InputError(f"excess must be one positive number, or {len(self.dims)} of them")
+        return np.broadcast_to(targets, self.dims.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Ratios:
+    """The complexity ratio of each problem at one kappa, with a 95% interval."""
+
+    dims: Floats
+    rows: Floats
+    kappa: float
+    ratio: Floats
+    low: Floats
+    high: Floats
+
+    def scatter(self, power: float) -> float:
+        """The root-mean-square gap between the ratios and the best rising curve in ``d / n^power``.
+
+        It is 0 for a perfect collapse. Problems whose ratio is not finite are left out.
+        """
+        known = np.isfinite(self.ratio)
+        if not known.any():
+            return float("nan")
+        position = np.round(np.log(self.dims / self.rows**power), 9)[known]
+        _, group, counts = np.unique(position, return_inverse=True, return_counts=True)
+        means = np.bincount(group, self.ratio[known]) / counts
+        curve = isotonic_regression(means, weights=counts).x
+        return float(np.sqrt(np.mean((self.ratio[known] - curve[group]) ** 2)))
+
+
+def scale_synthetic(
+    dims: Sequence[int], *, kappas: ArrayLike, runs: int = 20, max_steps: int = 1000, seed: int = 0
+) -> Scaling:
+    """Theorem 3's algorithm on the synthetic problem, in each of ``dims`` dimensions.
+
+    >>> result = scale_synthetic([8, 32, 128], kappas=np.geomspace(1e-3, 1, 10), max_steps=1)
+    >>> round(result.boundary("trivial", excess=0.1).in_dim.value, 1)
+    -0.5
+    """
+    problems = [Synthetic(dim=dim) for dim in dims]
+    levels = _rising(kappas, len(problems))
+    sweeps = (
+        sweep(problem, kappas=levels, targets=problem.e0, runs=runs, max_steps=max_steps, seed=seed)
+        for problem in problems
+    )
+    return Scaling(frozen(dims), None, tuple(sweeps), seed)
+
+
+def scale_table(
+    features: Floats,
+    labels: Ints,
+    *,
+    widths: Sequence[int],
+    rows: Sequence[int],
+    kappas: ArrayLike,
+    runs: int = 8,
+    max_steps: int = 500,
+    seed: int = 0,
+) -> Scaling:
+    """Forget one row of a table, for each number of ``rows`` and each width of random features.
+
+    The smaller tables are parts of the larger ones, and all forget the same row. Both arms are
+    ``tuned``, with batches of 32.
+    """
+    levels = _rising(kappas, len(widths) * len(rows))
+    for count in rows:
+        require_count(2, rows=count)
+        if count > len(labels):
+            raise InputError(f"rows must be at most the table's {len(labels)}, not {count}")
+    order = stream(seed, "subsets").permutation(len(labels))
+    sizes, sweeps = [], []
+    for width in widths:
+        mapped = random_features(features[order], width, seed=seed)
+        for count in rows:
+            problem = Softmax(mapped[:count], labels[order[:count]], forget=[0])
+            sizes.append((problem.dim, count))
+            result = sweep(
+                problem,
+                kappas=levels,
+                targets=problem.e0,
+                schedule="tuned",
+                runs=runs,
+                max_steps=max_steps,
+                batch_size=32,
+                seed=seed,
+            )
+            sweeps.append(result)
+    dims, counts = np.transpose(sizes)
+    return Scaling(frozen(dims), frozen(counts), tuple(sweeps), seed)
+
+
+def _rising(kappas: ArrayLike, problems: int) -> Floats:
+    levels = np.unique(np.asarray(kappas, dtype=np.float64))
+    if levels.size < 2 or not (levels > 0).all() or problems == 0:
+        raise InputError("a boundary needs at least one size and two positive values of kappa")
+    return levels
+
+
+def _last_kappa(result: Sweep, share: float, target: float, seed: int) -> Floats:
+    """Where the least excess within a share of retraining's time first exceeds the target.
+
+    Entry 0 is for the mean over runs and the others for resamples. Between two values of kappa the
+    excess is taken to follow a power law.
+    """
+
+    def means(excess: Floats) -> Floats:
+        return np.vstack([excess.mean(axis=0), resampled_means(excess, seed)])
+
+    cost = result.retrain.cost
+    t_retrain = first_passage(cost, means(result.retrain.excess), [target])
+    allowed = np.tile(t_retrain > 0, len(cost))
+    if share == 0:
+        allowed &= cost == 0
+    else:
+        allowed &= np.isfinite(t_retrain) & (cost < share * t_retrain)
+    least = [np.where(allowed, means(arm.excess), np.inf).min(axis=1) for arm in result.unlearn]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        gaps, logs = np.log(np.transpose(least) / target), np.log(result.kappas)
+        after = (gaps > 0).argmax(axis=1)
+        below, above = (gaps[np.arange(len(gaps)), index] for index in (after - 1, after))
+        crossing = logs[after - 1] + (logs[after] - logs[after - 1]) * below / (below - above)
+    return np.asarray(np.exp(np.where(after > 0, crossing, np.nan)))
+
+
+def _exponent(slopes: Floats) -> Exponent:
+    """A resample that lost a boundary counts against both ends of the interval."""
+    lost = np.isnan(slopes[1:])
+    low = np.quantile(np.where(lost, -np.inf, slopes[1:]), TAIL, method="lower")
+    high = np.quantile(np.where(lost, np.inf, slopes[1:]), 1 - TAIL, method="higher")
+    return Exponent(float(slopes[0]), float(low), float(high))
+
+
+def boundaries_figure(dims: Floats, boundaries: Mapping[str, Boundary]) -> Figure:
+    """Up to three boundaries against the dimension, with 95% bands and a dashed slope of -1/2.
+
+    As in a phase diagram, the blues darken towards the trivial regime, so give that one last.
+    """
+    figure, (axes,) = style.new_figure()
+    for (name, boundary), colour, marker in zip(boundaries.items(), _BLUES, _MARKERS, strict=False):
+        axes.fill_between(dims, boundary.low, boundary.high, color=colour, alpha=0.2, linewidth=0)
+        axes.plot(dims, boundary.kappa, marker, color=colour, markersize=5, label=name)
+        for last in np.flatnonzero(np.isfinite(boundary.kappa))[-1:]:
+            guide = boundary.kappa[last] * np.sqrt(dims[last] / dims)
+            axes.plot(dims, guide, "--", color=colour, linewidth=1.2)
+    axes.plot([], [], "--", color=style.GREY, label="slope $-1/2$")
+    axes.set(xscale="log", yscale="log", xlabel="number of parameters $d$")
+    axes.set_xticks(dims, [f"{dim:g}" for dim in dims])
+    axes.set_xticks([], minor=True)
+    axes.set_ylabel(f"largest {style.KAPPA_LABEL}")
+    axes.legend(frameon=False)
+    return figure
+
+
+def collapse_figure(studies: Mapping[str, Ratios]) -> Figure:
+    """A row for each named study: its ratios against ``d/n`` and against ``d/n^2``."""
+    figure, panels = style.new_figure(2, len(studies), sharey=True, height=0.6 + 3 * len(studies))
+    for row, (title, study) in enumerate(studies.items()):
+        dims = np.unique(study.dims)
+        colours = mpl.colormaps["viridis"](np.linspace(0.1, 0.75, len(dims)))
+        for axes, power, label in zip(
+            panels[2 * row :], (1, 2), ("$d/n$", "$d/n^2$"), strict=False
+        ):
+            for index, (dim, colour) in enumerate(zip(dims, colours, strict=True)):
+                shown = np.flatnonzero(study.dims == dim)
+                shown = shown[np.argsort(study.rows[shown])]
+                x, marker = dim / study.rows[shown] ** power, _MARKERS[index % len(_MARKERS)]
+                axes.vlines(x, study.low[shown], study.high[shown], color=colour, linewidth=1)
+                name = f"$d$ = {dim:,.0f}"
+                axes.plot(x, study.ratio[shown], marker=marker, ms=5, color=colour, label=name)
+            axes.axhline(1, color=style.GREY, linewidth=0.8)
+            axes.set(xscale="log", xlabel=label)
+            axes.set_title(f"{title}: scatter {study.scatter(power):.2f}", fontsize=11)
+        panels[2 * row].set_ylabel(style.RATIO_LABEL)
+    handles, labels = panels[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=5, frameon=False)
+    return figure

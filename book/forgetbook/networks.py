@@ -1,0 +1,71 @@
+"""The names and the looks that the chapters on networks share."""
+
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
+
+from forgetlib.plots import style
+
+_NAMES = {
+    "nothing": "Do nothing",
+    "oracle": "Oracle",
+    "retrain": "Retrain",
+    "fine_tune": "Fine-tune",
+    "noise_fine_tune": "Noise and fine-tune",
+    "noise_control": "Noise, random start",
+    "neggrad_plus": "NegGrad+",
+    "scrub": "SCRUB",
+    "bad_teacher": "Bad-T",
+    "salun": "SalUn",
+    "sisa": "SISA",
+}
+_LOOKS = {
+    "nothing": (style.INK, "*"),
+    "oracle": (style.INK, "P"),
+    "retrain": (style.RETRAIN, "o"),
+    "fine_tune": (style.BLUE, "o"),
+    "noise_fine_tune": (style.GREEN, "s"),
+    "noise_control": (style.GREY, "x"),
+    "neggrad_plus": (style.VERMILION, "^"),
+    "scrub": (style.PURPLE, "v"),
+    "bad_teacher": (style.ORANGE, "D"),
+    "salun": (style.SKY, "<"),
+    "sisa": (style.GREY, "h"),
+}
+_OWN_LOOK = (style.VERMILION, "X")
+RULE: dict[str, Any] = {"color": style.INK, "linewidth": 1}
+EXCESS_AXIS = "excess test error (points)"
+POINTS = FuncFormatter(lambda value, _: f"{100 * value:g}".replace("-", "−"))
+
+
+def method_name(method: str) -> str:
+    """The name in the literature; a reader's own method keeps its own."""
+    return _NAMES.get(method, method)
+
+
+def request_words(case: pd.Series) -> str:
+    """What a row of the table of cases forgets, for a caption.
+
+    >>> request_words(pd.Series({"forget_fraction": 0.1, "train_size": 2500}))
+    '10% of 2,500'
+    """
+    return f"{case['forget_fraction']:.0%} of {case['train_size']:,.0f}"
+
+
+def shade_floor(axes: Axes, case: pd.Series) -> None:
+    axes.axhspan(0, case["leakage_floor"], color="#E6E6E6", zorder=0, label="under the floor")
+
+
+def look_of(method: str, *, size: float = 4.5) -> dict[str, Any]:
+    colour, marker = _LOOKS.get(method, _OWN_LOOK)
+    label = style.literal(method_name(method))
+    return {"color": colour, "marker": marker, "markersize": size, "label": label}
+
+
+def legend_below(figure: Figure, axes: Axes) -> None:
+    handles, labels = axes.get_legend_handles_labels()
+    columns = 4 if len(labels) > 5 else 5
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)

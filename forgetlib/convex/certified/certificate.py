@@ -1,0 +1,163 @@
+"""Descend, verify, then add noise: a certificate that asks nothing of the optimiser."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from forgetlib.arrays import Floats, frozen
+from forgetlib.convex.certified.optimisers import Optimiser
+from forgetlib.convex.certified.oracle import Oracle
+from forgetlib.convex.problems.problem import Problem
+from forgetlib.convex.problems.softmax import Softmax
+from forgetlib.convex.problems.softmax_risk import GRADIENT_TOLERANCE
+from forgetlib.errors import InputError, require_count, require_positive
+from forgetlib.privacy import exact_kappa
+from forgetlib.seeds import stream
+
+_DIVERGED = 1e100  # well before a norm overflows
+
+
+@dataclass(frozen=True, eq=False)
+class Release:
+    """Certified weights. Publish ``weights`` and :attr:`statement`, and nothing else.
+
+    ``cost`` (per-example gradients, checks included) and ``fell_back`` depend on the forget set,
+    and the guarantee does not cover them. ``deviation`` is that of the noise on each weight.
+    """
+
+    weights: Floats
+    epsilon: float
+    delta: float
+    tolerance: float
+    deviation: float
+    cost: float
+    fell_back: bool
+
+    @property
+    def statement(self) -> str:
+        """The guarantee in words. It is the same for every forget set."""
+        return (
+            f"These weights meet ({self.epsilon:g}, {self.delta:g})-unlearning (Definition 2). "
+            f"They were verified to lie within {self.tolerance:g} of the retain optimum, and then "
+            f"given Gaussian noise of deviation {self.deviation:.3g}. The guarantee needs the "
+            "tolerance to be chosen without the forget set and the noise to stay secret. It covers "
+            "one release, in exact arithmetic, and not the running time."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Verification:
+    """Weights, a proved bound on their distance from the retain optimum, and the cost so far."""
+
+    theta: Floats
+    distance: float
+    cost: float
+    fell_back: bool
+
+
+def certify(
+    problem: Problem,
+    optimiser: Optimiser,
+    *,
+    tolerance: float,
+    epsilon: float,
+    delta: float,
+    max_checks: int = 100,
+    seed: int | None = None,
+) -> Release:
+    """Unlearn with any optimiser, and release weights that meet Definition 2.
+
+    The optimiser starts at the trained model. A proposal passes if the gradient over all retained
+    rows is no longer than ``mu * tolerance``, and the first to pass gets noise of deviation
+    ``2 * kappa * tolerance``. If none of ``max_checks`` proposals passes, a solver that always
+    converges retrains from 0 under the same test. The proof is in
+    :doc:`/book/outside_the_class`.
+
+    :param problem: exactly a :class:`~forgetlib.convex.Softmax`. The proof needs a strongly convex
+        risk whose full gradient can be computed, so any other problem is refused. So is one whose
+        highest label, which sets the number of weights, occurs only in forgotten rows.
+    :param tolerance: a distance, chosen without looking at the forget set or the trained model.
+    :param seed: leave it out for a real release. Whoever knows it can subtract the noise.
+
+    >>> from forgetlib.convex.certified.optimisers import Newton
+    >>> problem = Softmax(np.eye(4), [0, 1, 0, 1], forget=[3])
+    >>> release = certify(problem, Newton(), tolerance=1e-4, epsilon=1, delta=1e-5)
+    >>> bool(problem.excess(release.weights) < 1e-5), release.fell_back
+    (True, False)
+    """
+    # A subclass may change the loss, and with it the constant that the proof relies on.
+    if type(problem) is not Softmax:
+        raise InputError(
+            f"cannot certify a {type(problem).__name__}: the check needs the exact gradient of a "
+            "smooth, strongly convex risk on a finite table, which only Softmax is known to give"
+        )
+    if problem.retain_risk.labels.max() + 1 < problem.classes:
+        raise InputError(
+            f"only forgotten rows have the highest label, {problem.classes - 1}, "
+            "so the number of weights released would give it away"
+        )
+    require_positive(tolerance=tolerance)
+    require_count(0, max_checks=max_checks)
+    if tolerance < finest_tolerance(problem):
+        raise InputError(
+            f"tolerance must be at least {finest_tolerance(problem):.3g}, not {tolerance}: "
+            "rounding error could decide a finer check"
+        )
+    deviation = noise_deviation(exact_kappa(epsilon=epsilon, delta=delta), tolerance)
+    if not math.isfinite(deviation):
+        raise InputError("this tolerance and budget need more noise than a float can hold")
+    # The optimiser never holds the generator of the noise.
+    steps, noise = (
+        np.random.default_rng() if seed is None else stream(seed, "certificate", purpose)
+        for purpose in ("steps", "noise")
+    )
+    path = checks(problem, optimiser, max_checks, steps)
+    passed = next(check for check in path if check.distance <= tolerance)
+    weights = frozen(passed.theta + deviation * noise.standard_normal(problem.dim))
+    return Release(weights, epsilon, delta, tolerance, deviation, passed.cost, passed.fell_back)
+
+
+def noise_deviation(kappa: float, tolerance: float) -> float:
+    """Two verified points can lie on opposite sides of the retain optimum."""
+    return 2 * kappa * tolerance
+
+
+def finest_tolerance(problem: Softmax) -> float:
+    """The least distance that a gradient, far above its rounding error, can vouch for."""
+    return GRADIENT_TOLERANCE / problem.mu
+
+
+def checks(
+    problem: Softmax, optimiser: Optimiser, max_checks: int, rng: np.random.Generator
+) -> Iterator[Verification]:
+    """Check the optimiser's proposals, then the fallback's. The path is one for all tolerances."""
+    oracle = Oracle(problem.retain_risk, problem.forget_risk)
+
+    def check(theta: Floats, fell_back: bool) -> Verification:
+        distance = float(np.linalg.norm(oracle.gradient(theta))) / problem.mu
+        return Verification(theta, distance, oracle.cost, fell_back)
+
+    for proposal in islice(optimiser(oracle, problem.optimum.copy(), rng), max_checks):
+        theta = frozen(proposal)
+        if theta.shape != (problem.dim,):
+            raise InputError(f"the optimiser must yield {problem.dim} weights, not {theta.shape}")
+        if not np.abs(theta).max() < _DIVERGED:
+            break
+        yield check(theta, False)
+    for theta in _nesterov(oracle, problem.dim, problem.retain_risk.smoothness):
+        yield check(theta, True)
+
+
+def _nesterov(oracle: Oracle, dim: int, smoothness: float) -> Iterator[Floats]:
+    """Accelerated descent from 0, whose error shrinks by about ``1 - 1/root`` every two steps."""
+    root = math.sqrt(smoothness / oracle.mu)
+    theta = previous = np.zeros(dim)
+    # Twice what exact arithmetic needs to reach the finest tolerance.
+    for _ in range(math.ceil(4 * root * math.log(10 * root**2 / GRADIENT_TOLERANCE))):
+        yield theta
+        stepped = theta - oracle.gradient(theta) / smoothness
+        theta, previous = stepped + (root - 1) / (root + 1) * (stepped - previous), stepped
+    raise InputError(f"rounding error kept every check from passing at mu = {oracle.mu}")

@@ -1,0 +1,1 @@
+"""The loss class, the built-in losses and their compiled kernels."""

@@ -1,0 +1,98 @@
+"""The losses behind every lower bound."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from forgetlib.arrays import Floats
+from forgetlib.convex.problems.problem import Batch, Problem
+from forgetlib.errors import InputError, require_count, require_fraction, require_positive
+
+
+@dataclass(frozen=True, kw_only=True)
+class HardPair(Problem):
+    """One world of the hard pair: the loss ``mu/2 |theta|^2 - (L/2) g theta_1``.
+
+    On the retain set ``g`` is a sign of mean ``retain_mean``; on the forget set it equals
+    ``forget_mean``. Negating both gives the other world. To minimise the risk is to estimate the
+    retain mean. See :doc:`/book/minimax_times` and :doc:`/book/inefficient`.
+
+    >>> left, right = HardPair(retain_mean=0.25, forget_fraction=0.5).chain(1)
+    >>> left.retain_optimum, right.retain_optimum, left.optimum == right.optimum
+    (array([-3.125,  0.   ]), array([3.125, 0.   ]), array([ True,  True]))
+    """
+
+    retain_mean: float
+    forget_mean: float = 0.0
+    forget_fraction: float = 0.01
+    dim: int = 2
+    lipschitz: float = 25.0
+    mu: float = 1.0
+
+    regularised: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        for name, mean in (("retain_mean", self.retain_mean), ("forget_mean", self.forget_mean)):
+            if not -1 <= mean <= 1:
+                raise InputError(f"{name} must lie in [-1, 1], not {mean}")
+        require_fraction(forget_fraction=self.forget_fraction)
+        require_count(1, dim=self.dim)
+        require_positive(lipschitz=self.lipschitz, mu=self.mu)
+
+    @property
+    def optimum(self) -> Floats:
+        share = self.forget_fraction
+        return self._minimiser((1 - share) * self.retain_mean + share * self.forget_mean)
+
+    @property
+    def retain_optimum(self) -> Floats:
+        return self._minimiser(self.retain_mean)
+
+    def sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Batch:
+        return np.where(rng.random(shape) < (1 + self.retain_mean) / 2, 1.0, -1.0)
+
+    def gradient(self, theta: Floats, batch: Batch) -> Floats:
+        gradient = self.mu * theta
+        gradient[:, 0] -= self.lipschitz / 2 * batch.mean(axis=1)
+        return gradient
+
+    def excess(self, theta: Floats) -> Floats:
+        return np.asarray(self.mu / 2 * ((theta - self.retain_optimum) ** 2).sum(axis=-1))
+
+    def chain(self, links: int) -> "list[HardPair]":
+        """The ``2 links`` worlds that lead from the opposite retain mean to this one.
+
+        Worlds 0 and 1 share their optimum, 1 and 2 their retain set, and so on in turn.
+        """
+        require_count(1, links=links)
+        rho = self.forget_fraction / (1 - self.forget_fraction)
+        swing = self.retain_mean / (links * rho)
+        if abs(swing) > 1 + 1e-12:
+            raise InputError(f"{links} links reach a retain_mean of at most {links * rho:g}")
+        swing = min(1.0, max(-1.0, swing))
+        means = np.linspace(-self.retain_mean, self.retain_mean, links + 1).tolist()
+        return [
+            replace(self, retain_mean=means[link + end], forget_mean=-swing if end else swing)
+            for link in range(links)
+            for end in (0, 1)
+        ]
+
+    def bayes_rule(
+        self, theta: Floats, gradient: Floats, memory: Any, rng: np.random.Generator, /
+    ) -> tuple[Floats, Any]:
+        """The update rule that is best on average over this world and its mirror image.
+
+        It knows the size of the retain mean but not its sign, and takes one example a step.
+        """
+        signs = (self.mu * theta[:, 0] - gradient[:, 0]) / (self.lipschitz / 2)
+        total = np.rint(signs) + (0 if memory is None else memory)
+        size = abs(self.retain_mean)
+        belief = np.sign(total) if size == 1 else np.tanh(total * math.atanh(size))
+        return np.outer(belief, self._minimiser(size)), total
+
+    def _minimiser(self, mean: float) -> Floats:
+        theta = np.zeros(self.dim)
+        theta[0] = self.radius * mean
+        return theta

@@ -1,0 +1,1 @@
+"""The paper's algorithms: update rules, schedules, noise, and the runners that apply them."""

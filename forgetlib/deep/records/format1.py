@@ -1,0 +1,151 @@
+"""Record format 1, of a study with one fixed forget set: a file a run, then one record."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from forgetlib.deep.study.design import Protocol, Run, parse_protocol
+from forgetlib.errors import InputError
+from forgetlib.files import output_folder, replacing, write_text
+
+FORMAT_VERSION = 1
+_KEYS = [key.name for key in fields(Run)]
+_NUMBERS = [
+    *("parameters", "train_size", "forgotten", "unseen", "diverged"),
+    *("cost", "gradients", "forwards", "cpu_seconds", "wall_seconds", "stored_bytes"),
+    *("train_error", "validation_error", "held_out_error", "test_error", "forget_error"),
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A finished run. A diverged one has no errors or margins; only an original has weights."""
+
+    run: Run
+    numbers: Mapping[str, float]
+    forget_margins: NDArray[np.float16]
+    unseen_margins: NDArray[np.float16]
+    weights: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+
+    @property
+    def diverged(self) -> bool:
+        return bool(self.numbers["diverged"])
+
+    @property
+    def margins(self) -> NDArray[np.float16]:
+        """The forget set's margins, then the unseen examples'."""
+        return np.concatenate([self.forget_margins, self.unseen_margins])
+
+
+def save_outcome(path: Path, outcome: Outcome) -> None:
+    arrays: dict[str, Any] = {f"weights/{key}": value for key, value in outcome.weights.items()}
+    arrays |= {"forget": outcome.forget_margins, "unseen": outcome.unseen_margins}
+    arrays["row"] = json.dumps({"run": asdict(outcome.run), "numbers": outcome.numbers})
+    with replacing(path) as temporary:
+        np.savez(temporary, **arrays)
+
+
+def load_outcome(path: Path) -> Outcome:
+    with path.open("rb") as file, np.load(file) as arrays:
+        row = json.loads(arrays["row"].item())
+        weights = {
+            key.removeprefix("weights/"): arrays[key]
+            for key in arrays
+            if key.startswith("weights/")
+        }
+        return Outcome(
+            Run(**row["run"]), row["numbers"], arrays["forget"], arrays["unseen"], weights
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """Every run of a measurement, without weights. ``about`` says what made them."""
+
+    protocol: Protocol
+    about: Mapping[str, Any]
+    _outcomes: tuple[Outcome, ...] = field(default=(), init=False, repr=False)
+
+    @property
+    def runs(self) -> pd.DataFrame:
+        """One row a run, with the columns of ``runs.csv``."""
+        rows = (
+            {**asdict(o.run), **o.numbers}
+            | {"forgotten": len(o.forget_margins), "unseen": len(o.unseen_margins)}
+            for o in self._outcomes
+        )
+        return pd.DataFrame(rows, columns=_KEYS + _NUMBERS)
+
+    def save(self, folder: str | Path) -> None:
+        """Write ``runs.csv``, ``margins.npz`` and ``manifest.json``."""
+        folder = output_folder(Path(folder))
+        margins = np.concatenate([outcome.margins for outcome in self._outcomes])
+        with replacing(folder / "margins.npz") as temporary:
+            np.savez_compressed(temporary, margins=margins)
+        write_text(folder / "runs.csv", self.runs.to_csv(index=False, lineterminator="\n"))
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            **self.about,
+            "protocol": asdict(self.protocol),
+        }
+        text = json.dumps(manifest, indent=2, default=lambda number: number.item())
+        write_text(folder / "manifest.json", text + "\n")
+
+
+def outcomes_of(record: Record) -> tuple[Outcome, ...]:
+    """Every run with its margins."""
+    return record._outcomes
+
+
+def make_record(
+    protocol: Protocol, about: Mapping[str, Any], outcomes: Iterable[Outcome]
+) -> Record:
+    """Outcomes are not public, so they are not among the arguments of :class:`Record`."""
+    record = Record(protocol, about)
+    object.__setattr__(record, "_outcomes", tuple(outcomes))
+    return record
+
+
+def load_record(folder: str | Path) -> Record:
+    """Read what ``forgetlib study`` or :meth:`Record.save` wrote.
+
+    The book's own records are ``forgetlib.notebooks.book_folder() / "results" / name``.
+    """
+    try:
+        return _read_record(Path(folder))
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"there is no record in {folder}: {error}") from error
+    except (ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"the record in {folder} is damaged: {error!r}") from error
+
+
+def _read_record(folder: Path) -> Record:
+    about = dict(json.loads((folder / "manifest.json").read_text(encoding="utf-8")))
+    if (version := about.pop("format_version")) != FORMAT_VERSION:
+        raise InputError(f"the record in {folder} has format {version}, not {FORMAT_VERSION}")
+    protocol = parse_protocol(about.pop("protocol"))
+    table = pd.read_csv(folder / "runs.csv")
+    with (folder / "margins.npz").open("rb") as file:
+        margins = np.load(file)["margins"]
+    margins.flags.writeable = False
+    ends = np.cumsum(table[["forgotten", "unseen"]].to_numpy().ravel())
+    if ends[-1] != len(margins):
+        raise InputError(f"runs.csv and margins.npz in {folder} do not belong together")
+    pieces = np.split(margins, ends[:-1])
+    outcomes = (
+        Outcome(Run(*(row[k] for k in _KEYS)), {k: row[k] for k in _NUMBERS}, forget, unseen)
+        for row, forget, unseen in zip(
+            table.to_dict("records"), pieces[::2], pieces[1::2], strict=True
+        )
+    )
+    return make_record(protocol, about, outcomes)

@@ -1,0 +1,1 @@
+"""Designing, planning, tuning and running a study."""

@@ -1,0 +1,135 @@
+"""A network and its data, on which runs are carried out and scored."""
+
+import json
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from forgetlib.arrays import Ints
+from forgetlib.deep.methods import Method
+from forgetlib.deep.methods.ledger import Ledger, stored_bytes
+from forgetlib.deep.methods.request import Request
+from forgetlib.deep.methods.sisa import Ensemble
+from forgetlib.deep.methods.training import Examples, margins
+from forgetlib.deep.models import count_parameters
+from forgetlib.deep.records.format1 import Outcome
+from forgetlib.deep.study.design import EXACT, ORACLE, ORIGINAL, RETRAIN, TUNING_SEED, Protocol, Run
+from forgetlib.errors import InputError
+from forgetlib.seeds import stream
+
+Weights = Mapping[str, NDArray[Any]]
+
+# torch has one generator a process, and a dask worker may run several threads.
+_ONE_RUN_AT_A_TIME = threading.Lock()
+_LARGEST_MARGIN = float(np.finfo(np.float16).max)
+
+
+@dataclass(frozen=True, eq=False)
+class Bench:
+    """``forget_sets`` maps each forget fraction to the tuning set and the reported one."""
+
+    make_model: Callable[[], nn.Module]
+    methods: Mapping[str, Method]
+    train: Examples
+    validation: Examples
+    held_out: Examples
+    test: Examples
+    forget_sets: Mapping[float, tuple[Ints, Ints]]
+
+    def execute(self, run: Run, protocol: Protocol, original: Weights | None) -> Outcome:
+        """Carry out ``run``, from the weights of its seed's ``original`` if it needs them."""
+        name = RETRAIN if run.method in (ORIGINAL, ORACLE) else run.method
+        purpose = "training" if name == RETRAIN else "unlearning"
+        rng = stream(protocol.seed, purpose, run.seed, run.method)
+        ledger, model = Ledger(), None
+        request = self._request(run, protocol, original, rng, ledger)
+        with _ONE_RUN_AT_A_TIME, torch.random.fork_rng():
+            torch.manual_seed(int(rng.integers(2**63)))
+            cpu, wall = time.process_time(), time.perf_counter()
+            try:
+                model = self.methods[name](request, **json.loads(run.settings))
+            except FloatingPointError:
+                pass  # divergence is an outcome
+            else:
+                if not isinstance(model, nn.Module):
+                    raise InputError(f"the method {name} must return the network to release")
+            if self.train.inputs.is_cuda:
+                torch.cuda.synchronize()
+            costs = {
+                "cost": ledger.cost,
+                "gradients": ledger.gradients,
+                "forwards": ledger.forwards,
+                "cpu_seconds": round(time.process_time() - cpu, 3),
+                "wall_seconds": round(time.perf_counter() - wall, 3),
+            }
+            errors, forget, unseen = self._score(model, request, run.seed == TUNING_SEED)
+            network = self.make_model()
+        kept = 0 if name in EXACT else stored_bytes(network)
+        sizes = {
+            "parameters": count_parameters(network),
+            "train_size": len(self.train),
+            "stored_bytes": model.checkpoint_bytes if isinstance(model, Ensemble) else kept,
+        }
+        weights = {}
+        if run.method == ORIGINAL and model is not None:
+            weights = {key: value.cpu().numpy() for key, value in model.state_dict().items()}
+        return Outcome(run, sizes | costs | errors, forget, unseen, weights)
+
+    def _request(
+        self,
+        run: Run,
+        protocol: Protocol,
+        weights: Weights | None,
+        rng: np.random.Generator,
+        ledger: Ledger,
+    ) -> Request:
+        def untrained() -> nn.Module:
+            return ledger.watch(self.make_model().to(self.train.inputs.device))
+
+        def original() -> nn.Module:
+            assert weights is not None
+            model = untrained()
+            model.load_state_dict({key: torch.tensor(value) for key, value in weights.items()})
+            return model.eval()
+
+        forget = np.empty(0, dtype=np.int64)
+        if run.method != ORIGINAL:
+            forget = self.forget_sets[run.forget_fraction][run.seed != TUNING_SEED]
+        budget = run.rung * protocol.recipe.epochs * (len(self.train) - len(forget))
+        return Request(
+            original, untrained, self.train, forget, budget, protocol.recipe, rng, ledger
+        )
+
+    def _score(
+        self, model: nn.Module | None, request: Request, tuning: bool
+    ) -> tuple[dict[str, float], NDArray[np.float16], NDArray[np.float16]]:
+        """The errors, and the margins on forgotten and unseen examples.
+
+        The tuning seed meets only the validation examples, and the others never meet them.
+        """
+        groups = {"held_out": self.held_out, "test": self.test}
+        if tuning:
+            groups = {"validation": self.validation}
+        if len(request.forget):
+            groups["forget"] = request.forget
+        else:
+            groups["train"] = self.train[: len(self.test)]
+        none = np.empty(0, dtype=np.float16)
+        if model is None:
+            return {"diverged": True}, none, none
+        found = {name: margins(model, group).float().numpy() for name, group in groups.items()}
+        if not all((np.abs(values) < _LARGEST_MARGIN).all() for values in found.values()):
+            return {"diverged": True}, none, none
+        errors = {f"{name}_error": float(np.mean(values <= 0)) for name, values in found.items()}
+        errors["diverged"] = False
+        if "forget" not in found:
+            return errors, none, none
+        unseen = found["validation" if tuning else "held_out"]
+        return errors, found["forget"].astype(np.float16), unseen.astype(np.float16)

@@ -1,0 +1,69 @@
+"""What a study will cost, before it starts."""
+
+import time
+from dataclasses import dataclass
+
+import torch
+
+from forgetlib.deep.methods import METHODS, check_arms
+from forgetlib.deep.methods.training import Examples, classification_loss
+from forgetlib.deep.models import ResNet
+from forgetlib.deep.study.datasets import on_device
+from forgetlib.deep.study.design import EXACT, Case, Protocol, Study
+from forgetlib.deep.study.runner import one_thread
+from forgetlib.deep.study.tuning import TOLERANCES
+
+_SHAPES = {"cifar10": (3, 32, 32), "digits": (1, 8, 8)}
+_TRIAL_SECONDS = 0.3
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The most runs and gradients a study can need, and their time on one worker, less scoring."""
+
+    runs: int
+    gradients: float
+    seconds: float
+
+
+def estimate(study: Study, device: str) -> Estimate:
+    """Count the plan, and time a few steps of each network on ``device``."""
+    check_arms(study.protocol, METHODS)
+    protocol, fractions = study.protocol, study.forget_fractions
+    rungs, originals = _most_rungs(protocol), protocol.seeds + 1
+    schedules = originals + sum(rungs) * sum(1 - fraction for fraction in fractions)
+    gradients = [schedules * protocol.recipe.epochs * case.train_size for case in study.cases]
+    prices = [_seconds_per_gradient(study, case, device) for case in study.cases]
+    return Estimate(
+        len(study.cases) * (originals + len(rungs) * len(fractions)),
+        sum(gradients),
+        sum(count * price for count, price in zip(gradients, prices, strict=True)),
+    )
+
+
+def _most_rungs(protocol: Protocol) -> list[float]:
+    """The rung of each run for one case and fraction, if each tolerance picks its own setting."""
+    rungs = [0.0, 1.0] * (protocol.seeds + 1)
+    for arm in protocol.arms:
+        picks = 1 if arm.follows or arm.method in EXACT else min(len(arm.grid), len(TOLERANCES))
+        rungs += list(arm.rungs) * (len(arm.grid) + protocol.seeds * picks)
+    return rungs
+
+
+def _seconds_per_gradient(study: Study, case: Case, device: str) -> float:
+    shape, size = _SHAPES[study.data], study.protocol.recipe.batch_size
+    if device == "cpu":
+        size = min(size, max(2, 2**15 // case.width**2))  # a wide network takes seconds a batch
+    batch = on_device(Examples(torch.ones(size, *shape), torch.zeros(size).long()), device)
+    model = ResNet(
+        width=case.width, blocks=case.blocks, stem_stride=case.stem_stride, channels=shape[0]
+    ).to(device)
+    times: list[float] = []
+    with one_thread():
+        while len(times) < 3 or sum(times) < _TRIAL_SECONDS:
+            start = time.perf_counter()
+            torch.autograd.backward(classification_loss(model, batch))
+            if batch.inputs.is_cuda:
+                torch.cuda.synchronize()
+            times.append(time.perf_counter() - start)
+    return min(times) / size

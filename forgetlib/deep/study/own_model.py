@@ -1,0 +1,133 @@
+"""The whole measurement in one call, for a reader's own network, data and methods."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from forgetlib.arrays import Ints
+from forgetlib.deep.methods import METHODS, check_arms
+from forgetlib.deep.methods.training import Examples
+from forgetlib.deep.records.format1 import Record, make_record
+from forgetlib.deep.study.bench import Bench
+from forgetlib.deep.study.campaign import Campaign
+from forgetlib.deep.study.datasets import on_device, split_unseen
+from forgetlib.deep.study.design import RETRAIN, Arm, Protocol, Recipe
+from forgetlib.deep.study.studies import RUNGS, standard_arm
+from forgetlib.errors import InputError
+from forgetlib.files import package_versions
+from forgetlib.seeds import stream
+
+_FEWEST_UNSEEN = 30
+
+
+def measure_unlearning(
+    make_model: Callable[[], nn.Module],
+    *,
+    train: tuple[Tensor, Tensor],
+    unseen: tuple[Tensor, Tensor],
+    forget: ArrayLike,
+    recipe: Recipe | None = None,
+    arms: Sequence[str | Arm] = ("fine_tune", "noise_fine_tune"),
+    own_methods: Mapping[str, Callable[..., nn.Module]] | None = None,
+    seeds: int = 3,
+    targets: Sequence[float] = (0.02, 0.05, 0.1),
+    seed: int = 0,
+    device: str = "cpu",
+    progress: bool = False,
+) -> Record:
+    """Train, tune and unlearn as in :doc:`/book/deep_ratio`, and return the record.
+
+    Leakage assumes that the forget set is distributed like the unseen examples, as a random subset
+    is. With the default arms the call costs about 30 full trainings.
+
+    :param make_model: returns a new, randomly initialised classifier that outputs logits.
+    :param train: inputs, and class labels that count from zero.
+    :param unseen: other examples of the same distribution; 30% validate, 30% are held out for the
+        attack and 40% test. Thousands are needed to resolve a small leak.
+    :param forget: indices into ``train``. Tuning draws another set of the same size.
+    :param recipe: the full schedule.
+    :param arms: a name stands for the book's ladder and grid, with rates scaled to the recipe's.
+        Retraining is added if it is missing.
+    :param own_methods: functions from a :class:`~forgetlib.deep.Request` and keyword settings to
+        a network. One with no arm runs on the book's ladder, without settings.
+    """
+    recipe, own = recipe or Recipe(), dict(own_methods or {})
+    if clashes := sorted(own.keys() & METHODS.keys()):
+        raise InputError(f"{clashes[0]} is a built-in method: give yours another name")
+    named = {arm.method if isinstance(arm, Arm) else arm for arm in arms}
+    wanted = [*arms, *(name for name in (RETRAIN, *own) if name not in named)]
+    protocol = Protocol(
+        recipe=recipe,
+        arms=[_arm(arm, recipe, own=arm in list(own)) for arm in wanted],
+        seeds=seeds,
+        targets=targets,
+        seed=seed,
+    )
+    check_arms(protocol, METHODS | own)
+    seen, others = _examples("train", train, device), _examples("unseen", unseen, device)
+    if len(others) < _FEWEST_UNSEEN:
+        raise InputError(f"unseen must hold at least {_FEWEST_UNSEEN} examples, not {len(others)}")
+    reported = _forget_set(forget, len(seen))
+    _check_model(make_model, device, train=seen, unseen=others)
+    rest = np.setdiff1d(np.arange(len(seen)), reported)
+    tuning = np.sort(stream(seed, "split", "forget").choice(rest, len(reported), replace=False))
+    fraction = len(reported) / len(seen)
+    splits = split_unseen(others, seed)
+    bench = Bench(make_model, METHODS | own, seen, *splits, {fraction: (tuning, reported)})
+    campaign = Campaign(
+        protocol, lambda run, original: bench.execute(run, protocol, original), progress=progress
+    )
+    about = {"name": "own", "device": device, "versions": package_versions("torch")}
+    return make_record(protocol, about, campaign.complete(["own"], [fraction]))
+
+
+def _arm(arm: str | Arm, recipe: Recipe, *, own: bool) -> Arm:
+    if isinstance(arm, Arm):
+        return arm
+    return Arm(method=arm, rungs=RUNGS, grid=[{}]) if own else standard_arm(arm, recipe)
+
+
+def _examples(name: str, pair: tuple[Tensor, Tensor], device: str) -> Examples:
+    if not isinstance(pair, Sequence) or len(pair) != 2:
+        raise InputError(f"{name} must be a pair: inputs and labels")
+    inputs, labels = (torch.as_tensor(part).detach() for part in pair)
+    if labels.ndim != 1 or inputs.shape[:1] != labels.shape or len(labels) == 0:
+        shapes = f"{tuple(inputs.shape)} and {tuple(labels.shape)}"
+        raise InputError(f"{name} needs one label for each input, but their shapes are {shapes}")
+    if labels.is_floating_point() or labels.min() < 0:
+        raise InputError(f"the labels of {name} must be whole numbers that count from zero")
+    if not torch.isfinite(inputs).all():
+        raise InputError(f"the inputs of {name} hold a value that is not finite")
+    return on_device(Examples(inputs, labels.long()), device)
+
+
+def _forget_set(forget: ArrayLike, size: int) -> Ints:
+    indices = np.asarray(forget.cpu() if isinstance(forget, Tensor) else forget)
+    if indices.ndim != 1 or not 2 <= len(indices) <= size / 2 or indices.dtype.kind not in "iu":
+        raise InputError("forget must list the indices of at least two examples, and at most half")
+    if indices.min() < 0 or indices.max() >= size or len(np.unique(indices)) < len(indices):
+        raise InputError(f"the indices in forget must differ, and lie between 0 and {size - 1}")
+    return np.sort(indices).astype(np.int64)
+
+
+def _check_model(make_model: Callable[[], nn.Module], device: str, **groups: Examples) -> None:
+    if isinstance(make_model, nn.Module):
+        raise InputError("make_model must be a function that builds a network, not a network")
+    with torch.random.fork_rng(), torch.no_grad():
+        model, other = make_model(), make_model()
+        if not isinstance(model, nn.Module) or not list(model.parameters()):
+            raise InputError("make_model must return a torch.nn.Module that has parameters")
+        if {id(w) for w in model.parameters()} & {id(w) for w in other.parameters()}:
+            raise InputError("make_model must build a new network each time it is called")
+        for name, examples in groups.items():
+            try:
+                logits = model.to(device).eval()(examples.inputs[:2])
+            except RuntimeError as error:
+                cause = str(error).splitlines()[0]
+                raise InputError(f"the network refuses the inputs of {name}: {cause}") from error
+            classes = max(2, int(examples.labels.max()) + 1)
+            if not isinstance(logits, Tensor) or logits.ndim != 2 or logits.shape[1] < classes:
+                raise InputError(f"the network must output a logit for each of {classes} classes")

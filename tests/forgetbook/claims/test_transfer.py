@@ -1,0 +1,132 @@
+"""The transfer table says no more than the intervals allow. The studies here are made up."""
+
+import math
+
+import pandas as pd
+import pytest
+
+from forgetbook.claims.checks import NOT_REPRODUCED, REPRODUCED
+from forgetbook.claims.network import Races, Votes, read_studies, summarise_studies
+from forgetbook.claims.transfer_rows import network_claims, transfer_table
+from forgetlib.deep import load_record, speedup_table
+from forgetlib.notebooks import book_folder
+
+PLACE = {"study": "made-up", "case": "narrow", "d_over_n": 1.0, "forget_fraction": 0.1}
+WIDE = {"case": "wide", "d_over_n": 4.0}
+
+
+def race(method, verdict, least=0.0, most=math.inf, **changes):
+    ranges = dict.fromkeys(["speedup", "speedup_low", "bracket_low"], least)
+    ranges |= dict.fromkeys(["speedup_high", "bracket_high"], most)
+    setting = {"target": 0.05, "tolerance": "loose", "leakage_tolerance": 0.1}
+    scores = {
+        "usual_speedup": 3 * least,
+        "excess": math.nan,
+        "test_error": 0.4,
+        "forget_error": 0.4,
+    }
+    return PLACE | setting | scores | ranges | {"method": method, "verdict": verdict} | changes
+
+
+def summary(*races, idle="inefficient", **original):
+    ladder = PLACE | {"method": "nothing", "excess": 0.0, "leakage_min": 0.4} | original
+    return summarise_studies(pd.DataFrame([race("nothing", idle), *races]), pd.DataFrame([ladder]))
+
+
+def status(found, words, curvature=-1.0):
+    table = transfer_table(found, curvature=curvature)
+    return table[table.iloc[:, 0].str.contains(words)]["Status"].item().strip("*")
+
+
+def test_inconclusive_studies_leave_every_question_about_races_unknown():
+    found = summary(
+        *(
+            race(method, "inconclusive", tolerance=tolerance, **case)
+            for method in ("fine_tune", "scrub")
+            for tolerance in ("loose", "strict")
+            for case in ({}, WIDE)
+        )
+    )
+    for words in ("Loose", "can beat", "Tight", "baseline", "Reading", "grows"):
+        assert status(found, words) == "unknown"
+
+
+def test_only_approximate_methods_that_had_work_to_do_count_as_wins():
+    found = summary(
+        race("fine_tune", "efficient", 2, 4),
+        race("salun", "efficient", 2, 4, forget_error=0.15),
+        race("scrub", "trivial"),
+        race("bad_teacher", "inefficient"),
+        race("sisa", "efficient", 2, 4),
+        race("oracle", "inefficient"),
+    )
+    assert found.loose == Races(total=3, efficient=2, overturned=1, inefficient=1, inconclusive=0)
+    assert found.baseline_halves_speedup == Votes(2, 2)
+    unflattered = summary(race("fine_tune", "efficient", 2, 4, usual_speedup=3))
+    assert status(unflattered, "baseline") == "unknown"
+    assert status(found, "can beat") == status(found, "baseline") == "measured"
+    assert status(summary(idle="trivial"), "Loose") == "measured"
+
+
+@pytest.mark.parametrize(
+    ("changes", "votes"),
+    [
+        ({}, Votes(1, 1, 0)),
+        ({"speedup_low": 4}, Votes(1, 0, 0)),
+        ({"bracket_low": 3}, Votes(1, 0, 0)),
+        ({"least": 0.5, "most": 1}, Votes(1, 0, 1)),
+        ({"target": 0.1}, Votes(0, 0, 0)),
+    ],
+)
+def test_a_lead_must_outlast_both_the_seeds_and_the_rungs(changes, votes):
+    reader = race("salun", "efficient", **{"least": 8, "most": 16} | changes)
+    found = summary(race("fine_tune", "efficient", 2, 4), reader)
+    assert found.access_helps == votes
+    assert status(found, "Reading") == ("measured" if votes.support + votes.oppose else "unknown")
+
+
+def test_widths_are_compared_at_one_tolerance_and_a_minority_decides_nothing():
+    narrow, wide = (
+        race("fine_tune", "efficient", 8, 16),
+        race("fine_tune", "efficient", 1, 2, **WIDE),
+    )
+    assert summary(wide, narrow).smaller_is_faster == Votes(1, 1, 0)
+    assert status(summary(wide, narrow), "grows") == "measured"
+    assert summary(narrow, wide | {"leakage_tolerance": 0.2}).smaller_is_faster == Votes(0, 0, 0)
+    doubtful = [race("scrub", "inconclusive", **case) for case in ({}, WIDE)]
+    assert status(summary(narrow, wide, *doubtful), "grows") == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("other", "expected"), [("inefficient", "measured"), ("inconclusive", "unknown")]
+)
+def test_the_advantage_is_gone_only_if_no_method_might_win(other, expected):
+    verdicts = {"fine_tune": "inefficient", "scrub": other}
+    found = summary(*(race(*pair, tolerance="strict") for pair in verdicts.items()))
+    assert status(found, "Tight") == expected
+
+
+@pytest.mark.parametrize(
+    ("curvature", "original", "expected"),
+    [
+        (-1.0, {}, [REPRODUCED, REPRODUCED]),
+        (0.1, {}, [NOT_REPRODUCED, REPRODUCED]),
+        (math.nan, {}, [NOT_REPRODUCED, REPRODUCED]),
+        (-1.0, {"leakage_min": 0.09}, [REPRODUCED, NOT_REPRODUCED]),
+        (-1.0, {"excess": 0.06}, [REPRODUCED, NOT_REPRODUCED]),
+    ],
+)
+def test_the_ledgers_rows_on_networks_follow_their_numbers(curvature, original, expected):
+    found = summary(**original)
+    assert [claim.verdict for claim in network_claims(found, curvature=curvature)] == expected
+    assert status(found, "convex", curvature) == ("measured" if curvature < 0 else "unknown")
+
+
+def test_the_counts_are_those_of_the_studys_own_table():
+    record = load_record(book_folder() / "results" / "methods")
+    found, table = read_studies({"methods": record}), speedup_table(record)
+    wins = table[table["verdict"] == "efficient"]["tolerance"].value_counts()
+    assert (found.loose.efficient, found.strict.efficient) == (wins["loose"], wins["strict"])
+    for races in (found.loose, found.strict):
+        assert races.efficient + races.inefficient + races.inconclusive == races.total
+    assert found.loose.total == found.strict.total == 6 * 3 * 2  # methods, targets, fractions
