@@ -2,14 +2,25 @@
 
 from forgetlib.measure.curves import CostCurves, worst_case
 from forgetlib.measure.diagram import REGIMES, PhaseDiagram, leakage_diagram, phase_diagram
+from forgetlib.measure.frontier import Audited, audit_diagram
+from forgetlib.measure.paired import ClassTest, PairedAudit, class_test, paired_audit, random_half
 from forgetlib.measure.passage import first_passage
+from forgetlib.measure.ranges import RangedDiagram
 
 __all__ = [
     "REGIMES",
+    "Audited",
+    "ClassTest",
     "CostCurves",
+    "PairedAudit",
     "PhaseDiagram",
+    "RangedDiagram",
+    "audit_diagram",
+    "class_test",
     "first_passage",
     "leakage_diagram",
+    "paired_audit",
     "phase_diagram",
+    "random_half",
     "worst_case",
 ]

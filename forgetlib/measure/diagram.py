@@ -100,8 +100,8 @@ def phase_diagram(
     levels = grid("kappas", kappas)
     if len(unlearn) != levels.size:
         raise InputError(f"there are {levels.size} kappas but {len(unlearn)} unlearning arms")
-    columns = ((arm, _means(arm.excess, seed)) for arm in unlearn)
-    return _compare(retrain, columns, grid("targets", targets), levels, "kappa", seed)
+    columns = ((arm, run_means(arm.excess, seed)) for arm in unlearn)
+    return compare_columns(retrain, columns, grid("targets", targets), levels, "kappa", seed)
 
 
 def leakage_diagram(
@@ -120,10 +120,10 @@ def leakage_diagram(
     levels = grid("tolerances", tolerances)
     if unlearn.leakage is None and np.isfinite(levels).any():
         raise InputError("a leakage tolerance needs curves with a measured leakage")
-    excess = _means(unlearn.excess, seed)
-    leakage = 0.0 if unlearn.leakage is None else _means(unlearn.leakage, seed)
+    excess = run_means(unlearn.excess, seed)
+    leakage = 0.0 if unlearn.leakage is None else run_means(unlearn.leakage, seed)
     columns = ((unlearn, np.where(leakage <= most, excess, np.inf)) for most in meeting(levels))
-    return _compare(retrain, columns, grid("targets", targets), levels, "leakage", seed)
+    return compare_columns(retrain, columns, grid("targets", targets), levels, "leakage", seed)
 
 
 def grid(name: str, values: ArrayLike) -> Floats:
@@ -134,12 +134,12 @@ def grid(name: str, values: ArrayLike) -> Floats:
     return points
 
 
-def _means(values: Floats, seed: int) -> Floats:
+def run_means(values: Floats, seed: int) -> Floats:
     """The mean over runs in row 0, and the resampled means below it."""
     return np.vstack([values.mean(axis=0), resampled_means(values, seed)])
 
 
-def _compare(
+def compare_columns(
     retrain: CostCurves,
     columns: Iterable[tuple[CostCurves, Floats]],
     targets: Floats,
@@ -147,7 +147,8 @@ def _compare(
     axis: Axis,
     seed: int,
 ) -> PhaseDiagram:
-    t_retrain = first_passage(retrain.cost, _means(retrain.excess, seed), targets)
+    """One column for each level: a method's curves, and the :func:`run_means` that count there."""
+    t_retrain = first_passage(retrain.cost, run_means(retrain.excess, seed), targets)
     cells = []
     for arm, means in columns:
         t_unlearn = first_passage(arm.cost, means, targets)

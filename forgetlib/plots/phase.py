@@ -20,7 +20,8 @@ _RATIO_EDGES = (0.1, 0.5, 1, 2, 10)
 _EFFICIENT = ("#2F7FBC", style.REGIME_COLOURS["efficient"], "#BBD9EE")
 _INEFFICIENT = ("#FDE3C2", style.REGIME_COLOURS["inefficient"], "#E07B28")
 _RATIO_COLOURS = (style.REGIME_COLOURS["trivial"], *_EFFICIENT, *_INEFFICIENT)
-_CELL_COLOURS = (*_RATIO_COLOURS, *(style.REGIME_COLOURS[n] for n in ("solved", "unreached")))
+_WITHOUT_RATIO = ("solved", "unreached", "undecided")
+_CELL_COLOURS = (*_RATIO_COLOURS, *(style.REGIME_COLOURS[name] for name in _WITHOUT_RATIO))
 
 
 def phase_figure(
@@ -59,8 +60,8 @@ def draw_phase(axes: Axes, diagram: PhaseDiagram, *, labels: bool = True) -> Non
     levels, targets = np.sort(diagram.levels), np.sort(diagram.targets)
     regime, x, y = diagram.regime[cells], cell_edges(levels), cell_edges(targets)
     shade = np.select(
-        [regime == "trivial", regime == "solved", regime == "unreached"],
-        [0, len(_RATIO_COLOURS), len(_RATIO_COLOURS) + 1],
+        [regime == name for name in ("trivial", *_WITHOUT_RATIO)],
+        [0, *range(len(_RATIO_COLOURS), len(_CELL_COLOURS))],
         1 + np.digitize(diagram.ratio[cells], _RATIO_EDGES),
     )
     colours = ListedColormap(_CELL_COLOURS)

@@ -1,0 +1,245 @@
+r"""The paired audit: an upper bound on kappa for any model (:doc:`/book/audit`).
+
+Each seed trains on a fresh random half of a pool of candidates, and then forgets that half. If the
+method has level :math:`\kappa`, the statistic :math:`z` of any attack on the released model obeys
+:math:`E \exp(\lambda z) \le \exp(\lambda/\kappa + \lambda^2/2)`. So a large mean refutes a large
+:math:`\kappa`. Nothing here can confirm one.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from forgetlib.arrays import Bools, Floats, frozen
+from forgetlib.errors import InputError, require_count, require_fraction
+from forgetlib.measure.attacks import Attack, normal_scores, ranks, surprise_attack
+from forgetlib.seeds import stream
+
+_FIRST_GUESS = 2.0  # its weight, as if one earlier seed had given it this z
+_RELABELLINGS = 9_999
+
+
+@dataclass(frozen=True, eq=False)
+class PairedAudit:
+    """What an attack showed of one method at one setting."""
+
+    z_by_seed: Floats
+    """Each seed's statistic, for whichever of the two signs gave the larger mean."""
+    auc: float
+    """The chance that a member's evidence exceeds a non-member's, averaged over the seeds."""
+    forgotten: int
+    """The number of members, which is half the pool."""
+    confidence: float
+
+    @property
+    def seeds(self) -> int:
+        """The number of seeds."""
+        return len(self.z_by_seed)
+
+    @property
+    def z(self) -> float:
+        """The mean statistic. It estimates the ``1 / kappa`` that this attack can show."""
+        return float(self.z_by_seed.mean())
+
+    @property
+    def z_low(self) -> float:
+        """A lower confidence bound on ``1 / kappa``."""
+        return self.z - resolution(self.seeds, self.confidence)
+
+    @property
+    def caught(self) -> bool:
+        """Whether the released models depend on the forget set, at this confidence."""
+        return self.z_low > 0
+
+    @property
+    def kappa_max(self) -> float:
+        """The method has not reached any larger kappa. It is infinite if nothing was detected."""
+        return 1 / self.z_low if self.caught else math.inf
+
+    @property
+    def blind_from(self) -> float:
+        """A leak at any larger kappa is more likely missed than detected by this many seeds."""
+        return 1 / resolution(self.seeds, self.confidence)
+
+    @property
+    def powerless(self) -> bool:
+        """Whether the pool is so small that even naming every member would not be detected."""
+        members = np.arange(2 * self.forgotten) % 2 == 0
+        return statistic(members.astype(float), members) <= 1 / self.blind_from
+
+
+def random_half(candidates: int, index: int, *, seed: int = 0) -> Bools:
+    """Which candidates the run numbered ``index`` trains on: a fresh, uniformly random half.
+
+    >>> int(random_half(10, 3).sum())
+    5
+    """
+    require_count(2, candidates=candidates)
+    if candidates % 2:
+        raise InputError(f"the number of candidates must be even, not {candidates}")
+    return stream(seed, "half", candidates, index).permutation(candidates) < candidates // 2
+
+
+def statistic(evidence: Floats, members: Bools) -> float:
+    """The members' total evidence, scaled so that it is 1-sub-Gaussian under a random half."""
+    centred = evidence - evidence.mean()
+    if not np.ptp(evidence) > 0:
+        return 0.0
+    # Rounding error in the mean, or a huge scale, must not pass for evidence.
+    centred = centred / np.abs(centred).max()
+    centred -= centred.mean()
+    rising = centred[np.argsort(np.abs(centred), kind="stable")]
+    mean_of_smaller = np.cumsum(rising)[:-1] / np.arange(1, len(rising))
+    return float(2 * centred[members].sum() / np.linalg.norm(rising[1:] - mean_of_smaller))
+
+
+def resolution(seeds: int, confidence: float = 0.95) -> float:
+    """How far the mean statistic may exceed ``1 / kappa``. Each sign gets half the error rate.
+
+    >>> round(resolution(6), 2)
+    1.11
+    """
+    return math.sqrt(2 * math.log(2 / (1 - confidence)) / seeds)
+
+
+def paired_audit(
+    scores: ArrayLike,
+    members: ArrayLike,
+    *,
+    references: ArrayLike | None = None,
+    attack: Attack = surprise_attack,
+    confidence: float = 0.95,
+) -> PairedAudit:
+    """Bound the kappa of a method from the scores of its released models.
+
+    Choose the method, its setting and the number of seeds beforehand, and drop no seed. Each seed's
+    attack learns from the seeds before it. It starts once from the guess that members score higher
+    and once from the opposite guess, so a method that forgets too much is caught as well.
+
+    :param scores: a row for each seed and a column for each candidate, such as minus the loss. A
+        row that holds NaN stands for a run that diverged, and counts as no evidence.
+    :param members: the same shape; true for the half that the seed trained on and then forgot.
+    :param references: a row of scores for each model that never saw the pool. They add power.
+    :param attack: a function from one row of scores, and the references, to evidence.
+
+    >>> members = np.array([random_half(1000, index) for index in range(3)])
+    >>> noise = np.random.default_rng(0).normal(size=members.shape)
+    >>> paired_audit(noise, members).kappa_max, paired_audit(noise + members, members).caught
+    (inf, True)
+    """
+    require_fraction(confidence=confidence)
+    rows, halves = _checked(scores, members)
+    known = _checked_references(references, rows.shape[1])
+    earlier = np.zeros(rows.shape[1])
+    learnt: Floats | float = 0.0
+    found = np.zeros((2, 2, len(rows)))  # the statistic and the AUC, for each sign and seed
+    found[1] = 0.5
+    for index, (row, half) in enumerate(zip(rows, halves, strict=True)):
+        if np.isnan(row).any():
+            continue
+        past = [normal_scores(earlier)] if earlier.any() else []
+        basis = _orthonormal(attack(row.copy(), np.vstack([*past, known])), len(row))
+        guess = _FIRST_GUESS * (np.arange(basis.shape[1]) == 0)
+        for side, sign in enumerate((1, -1)):
+            evidence = basis @ (learnt + sign * guess)
+            found[:, side, index] = statistic(evidence, half), _auc(evidence, half)
+        signs = np.where(half, 1.0, -1.0)
+        learnt = learnt + signs @ basis
+        # Less its membership effect, this seed's model is a reference for the later ones.
+        released = normal_scores(row)
+        earlier += released - signs * (signs @ released) / len(row)
+    z, auc = found[:, found[0].mean(axis=1).argmax()]
+    return PairedAudit(frozen(z), float(auc.mean()), rows.shape[1] // 2, confidence)
+
+
+@dataclass(frozen=True)
+class ClassTest:
+    """Accuracy on unseen examples of a forgotten class, against that of the oracles."""
+
+    accuracy: float
+    oracle_accuracy: float
+    p_value: float
+    """Of a two-sided permutation test, for the hypothesis that the models are like the oracles."""
+    least_p_value: float
+    """The smallest that this many models could give."""
+
+    @property
+    def verdict(self) -> str:
+        """``caught`` at the 5% level, ``not caught``, or ``cannot tell`` from so few models."""
+        if self.p_value <= 0.05:
+            return "caught"
+        return "not caught" if self.least_p_value <= 0.05 else "cannot tell"
+
+
+def class_test(accuracies: ArrayLike, oracle_accuracies: ArrayLike, *, seed: int = 0) -> ClassTest:
+    """Test for what all halves of a class share, which :func:`paired_audit` cannot see.
+
+    Give each model's accuracy on unseen examples of the class. It bounds no kappa.
+
+    >>> class_test([0.4, 0.5, 0.3, 0.4], [0, 0, 0, 0]).verdict
+    'caught'
+    """
+    ours, theirs = (np.atleast_1d(frozen(part)) for part in (accuracies, oracle_accuracies))
+    if not all(part.ndim == 1 and part.size and np.isfinite(part).all() for part in (ours, theirs)):
+        raise InputError("the class test needs a finite accuracy for each model and each oracle")
+    pooled = np.concatenate([ours, theirs])
+    pooled = pooled - pooled.mean()
+    shuffled = stream(seed, "class test").permuted(np.tile(pooled, (_RELABELLINGS, 1)), axis=1)
+    gaps = np.abs(shuffled[:, : len(ours)].sum(axis=1))
+    as_large = np.count_nonzero(gaps >= abs(pooled[: len(ours)].sum()) - 1e-12)
+    least = (2 if len(ours) == len(theirs) else 1) / math.comb(len(pooled), len(ours))
+    p_value = (1 + int(as_large)) / (1 + _RELABELLINGS)
+    return ClassTest(float(ours.mean()), float(theirs.mean()), p_value, least)
+
+
+def _auc(evidence: Floats, members: Bools) -> float:
+    forgotten = len(members) // 2
+    return float((ranks(evidence)[members].mean() - forgotten / 2) / forgotten)
+
+
+def _orthonormal(evidence: ArrayLike, candidates: int) -> Floats:
+    """Centred, orthonormal columns. One that adds nothing to those before it becomes zero."""
+    columns = np.array(evidence, dtype=np.float64)
+    if columns.ndim not in (1, 2) or len(columns) != candidates or not np.isfinite(columns).all():
+        raise InputError(f"an attack must return finite evidence for all {candidates} candidates")
+    columns = columns.reshape(candidates, -1)
+    basis = np.zeros_like(columns)
+    for index, column in enumerate(columns.T):
+        rest = column - column.mean()
+        rest -= basis @ (rest @ basis)
+        if (length := np.linalg.norm(rest)) > 1e-9 * np.linalg.norm(column):
+            basis[:, index] = rest / length
+    return basis
+
+
+def _checked(scores: ArrayLike, members: ArrayLike) -> tuple[Floats, Bools]:
+    rows, marks = np.atleast_2d(frozen(scores)), np.atleast_2d(np.asarray(members))
+    if rows.ndim != 2 or rows.shape != marks.shape or rows.size == 0:
+        shapes = f"{rows.shape} and {marks.shape}"
+        raise InputError(
+            f"scores and members must share one shape (seeds, candidates), not {shapes}"
+        )
+    if not np.isin(marks, (0, 1)).all():
+        raise InputError("members must be true or false")
+    halves = marks.astype(bool)
+    for index in np.flatnonzero(2 * halves.sum(axis=1) != halves.shape[1])[:1]:
+        count = f"{halves[index].sum()} of {halves.shape[1]}"
+        raise InputError(f"members must be half of the candidates, but row {index} has {count}")
+    # A tiny pool repeats a half by chance. In a larger one, a repeat is a run counted twice.
+    pool = min(halves.shape[1], 64)
+    by_chance = math.comb(len(halves), 2) > 1e-3 * math.comb(pool, pool // 2)
+    if not by_chance and len({half.tobytes() for half in halves}) < len(halves):
+        raise InputError("two seeds have the same half: each needs a fresh one, and counts once")
+    return rows, halves
+
+
+def _checked_references(references: ArrayLike | None, candidates: int) -> Floats:
+    """As normal scores, without the models that diverged."""
+    rows = np.empty((0, candidates)) if references is None else frozen(references)
+    rows = np.atleast_2d(rows) if rows.size else np.empty((0, candidates))
+    if rows.ndim != 2 or rows.shape[1] != candidates:
+        raise InputError(f"references must have shape (models, {candidates}), not {rows.shape}")
+    usable = [normal_scores(row) for row in rows if not np.isnan(row).any()]
+    return np.reshape(usable, (-1, candidates))

@@ -1,0 +1,58 @@
+"""Diagrams whose kappa comes from an audit."""
+
+import textwrap
+from collections.abc import Mapping
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from forgetlib.measure import RangedDiagram
+from forgetlib.plots import style
+from forgetlib.plots.phase import add_ratio_bar, draw_phase
+
+KAPPA_LABEL = r"level $\kappa$ asked for"
+_BLIND = {"facecolor": "none", "edgecolor": style.INK, "linewidth": 0, "hatch": "//", "alpha": 0.35}
+
+
+def audit_figure(
+    diagrams: Mapping[str, RangedDiagram], *, blind_from: float, excess_label: str = "target excess"
+) -> Figure:
+    """A panel for each method. The range of kappa that the seeds cannot see is hatched.
+
+    :param blind_from: where that range begins, as :class:`~forgetlib.measure.PairedAudit` gives it.
+    """
+    columns = min(len(diagrams), 2 if len(diagrams) == 4 else 3)
+    rows = -(-len(diagrams) // columns)
+    figure, panels = style.new_figure(columns, rows, height=2.0 + 2.4 * rows, sharey=True)
+    for index, (axes, (name, diagram)) in enumerate(zip(panels, diagrams.items(), strict=False)):
+        draw_audited(axes, diagram, blind_from, labels=len(diagrams) < 3)
+        title = textwrap.fill(name, 26, max_lines=3, placeholder="...")
+        axes.set_title(title, fontsize=10, fontweight="bold", parse_math=False)
+        axes.set_ylabel(excess_label if index % columns == 0 else "", parse_math=False)
+    for unused in panels[len(diagrams) :]:
+        unused.set_axis_off()
+    figure.legend(handles=audit_key(), loc="outside upper center", ncols=3, frameon=False)
+    add_ratio_bar(figure, panels)
+    return figure
+
+
+def draw_audited(
+    axes: Axes, diagram: RangedDiagram, blind_from: float, *, labels: bool = True
+) -> None:
+    """One diagram, with the range that the seeds cannot see."""
+    draw_phase(axes, diagram, labels=labels)
+    left, right = axes.get_xlim()
+    if blind_from < right:
+        axes.axvspan(max(left, blind_from), right, zorder=2, **_BLIND)  # type: ignore[arg-type]
+    axes.set(xlim=(left, right), xlabel=KAPPA_LABEL)
+
+
+def audit_key() -> list[Patch]:
+    """What the colour bar does not explain."""
+    colours = style.REGIME_COLOURS
+    return [
+        Patch(facecolor=colours["undecided"], edgecolor=style.GREY, label="undecided"),
+        Patch(facecolor=colours["unreached"], label="unreached"),
+        Patch(label="too few seeds to see a leak", **_BLIND),  # type: ignore[arg-type]
+    ]

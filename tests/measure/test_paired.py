@@ -1,0 +1,155 @@
+"""The paired audit: valid whatever the scores, and as strong as the mechanism allows."""
+
+import math
+from itertools import combinations
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from forgetlib import InputError
+from forgetlib.measure import class_test, paired_audit, random_half
+from forgetlib.measure.paired import resolution, statistic
+
+
+def halves(seeds, candidates, seed=0):
+    return np.array([random_half(candidates, index, seed=seed) for index in range(seeds)])
+
+
+def as_given(scores, references):
+    return scores
+
+
+def every_half(candidates):
+    chosen = combinations(range(candidates), candidates // 2)
+    return [np.isin(np.arange(candidates), half) for half in chosen]
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.lists(st.sampled_from([0, 0, 1, 0.1, -1, 3.5, 1e6, 1e-9]), min_size=8, max_size=8))
+def test_the_statistic_is_sub_gaussian_over_every_half(scores):
+    z = np.array([statistic(np.array(scores, dtype=float), half) for half in every_half(8)])
+    for slope in (0.1, 1, 3, 10):
+        assert np.exp(slope * z).mean() <= np.exp(slope**2 / 2) * (1 + 1e-9)
+
+
+def test_the_statistic_has_its_defined_value():
+    # Sorted by size the scores are 4, -2, -1, -1, so V = (4 + 4/3)^2 + (-2 + 1)^2 + 0.
+    z = statistic(np.array([-1.0, 4, -2, -1]) + 7, np.array([True, True, False, False]))
+    assert z == pytest.approx(2 * 3 / math.hypot(16 / 3, 1))
+
+
+BLIND_SCORES = {
+    "normal": lambda rng, shape: rng.normal(size=shape),
+    "heavy tails": lambda rng, shape: rng.standard_cauchy(shape),
+    "six equal scores": lambda rng, shape: np.broadcast_to(np.arange(shape[1]) < 6, shape),
+    "ties": lambda rng, shape: rng.integers(2, size=shape),
+}
+
+
+def false_alarms(draw, seeds, candidates, trials=150, **options):
+    rng = np.random.default_rng(0)
+    audits = (
+        paired_audit(draw(rng, (seeds, candidates)), halves(seeds, candidates, trial), **options)
+        for trial in range(trials)
+    )
+    return np.mean([found.caught for found in audits])
+
+
+@pytest.mark.parametrize("kind", BLIND_SCORES)
+@pytest.mark.parametrize(("seeds", "candidates"), [(1, 40), (6, 2), (6, 8), (4, 200)])
+def test_false_alarms_stay_under_five_percent(kind, seeds, candidates):
+    assert false_alarms(BLIND_SCORES[kind], seeds, candidates) <= 0.05
+
+
+def test_the_count_of_false_alarms_can_fail():
+    assert false_alarms(BLIND_SCORES["normal"], 1, 40, confidence=0.01) > 0.05
+
+
+def test_on_a_gaussian_mechanism_the_bound_is_valid_and_nearly_tight():
+    """The release sums the members' unit vectors. Each half lies sqrt(m/2) from the mean."""
+    kappa, forgotten, seeds, rng = 0.5, 200, 25, np.random.default_rng(1)
+    deviation = kappa * math.sqrt(forgotten / 2)
+    found = {as_given: [], None: []}
+    for trial in range(24):
+        members = halves(seeds, 2 * forgotten, trial)
+        released = members + deviation * rng.normal(size=members.shape)
+        found[as_given].append(paired_audit(released, members, attack=as_given))
+        found[None].append(paired_audit(released, members))
+    assert np.mean([audit.z for audit in found[as_given]]) == pytest.approx(1.98, abs=0.12)
+    assert 0.85 / kappa < np.mean([audit.z for audit in found[None]]) < 1 / kappa
+    assert all(kappa < audit.kappa_max < 1.2 for audits in found.values() for audit in audits)
+
+
+@pytest.mark.parametrize("push", [1, -1])
+def test_one_seed_catches_either_sign(push):
+    members = halves(1, 400)
+    found = paired_audit(np.random.default_rng(0).normal(size=400) + push * members, members)
+    assert found.caught
+    assert found.auc == pytest.approx(0.76, abs=0.05)
+
+
+def test_earlier_seeds_teach_the_attack_a_trace_that_shifts_no_mean():
+    members, rng = halves(6, 600), np.random.default_rng(0)
+    found = paired_audit(rng.normal(size=members.shape) * (1 + members), members)
+    assert found.z_by_seed[0] < 3 < found.z_by_seed[1:].min()
+
+
+def test_references_and_earlier_seeds_both_add_power():
+    members, rng = halves(6, 600), np.random.default_rng(0)
+    hardness = 5 * rng.normal(size=600)
+    scores = hardness + 0.5 * members + rng.normal(size=members.shape)
+    alone = paired_audit(scores, members)
+    helped = paired_audit(scores, members, references=hardness + rng.normal(size=(4, 600)))
+    assert alone.z_by_seed[0] + 1 < min(alone.z_by_seed[2:].mean(), helped.z_by_seed[0])
+
+
+def test_a_later_seed_changes_no_earlier_statistic():
+    members = halves(4, 100)
+    scores = members + np.random.default_rng(0).normal(size=members.shape)
+    first = paired_audit(scores[:3], members[:3]).z_by_seed
+    np.testing.assert_array_equal(paired_audit(scores, members).z_by_seed[:3], first)
+
+
+def test_a_diverged_seed_counts_as_no_evidence_and_infinite_scores_rank():
+    members = halves(3, 100)
+    scores = np.where(members, np.inf, 0.0)
+    scores[1, 7] = np.nan
+    found = paired_audit(scores, members)
+    assert (found.z_by_seed > 5).tolist() == [True, False, True]
+    assert found.z_low == pytest.approx(found.z_by_seed.sum() / 3 - resolution(3))
+
+
+def test_a_tiny_pool_is_known_to_be_powerless():
+    assert paired_audit(*[halves(1, 4)] * 2).powerless
+    assert not paired_audit(*[halves(1, 40)] * 2).powerless
+
+
+@pytest.mark.parametrize(
+    ("scores", "members", "options", "cause"),
+    [
+        (np.zeros((2, 40)), halves(1, 40).repeat(2, axis=0), {}, "same half"),
+        (np.zeros(4), [1, 1, 1, 0], {}, "3 of 4"),
+        (np.zeros(4), [2, 0, 0, 0], {}, "true or false"),
+        (np.zeros(6), [1, 0], {}, "one shape"),
+        (np.zeros(2), [1, 0], {"references": [1, 2, 3]}, "references"),
+        (np.zeros(2), [1, 0], {"attack": lambda scores, _: scores[:1]}, "attack"),
+    ],
+)
+def test_bad_input_is_refused(scores, members, options, cause):
+    with pytest.raises(InputError, match=cause):
+        paired_audit(scores, members, **options)
+
+
+def test_the_class_test_is_exact_and_knows_its_limit():
+    found = class_test([0.3, 0.4, 0.5, 0.6], [0, 0, 0, 0.1])
+    assert (found.verdict, found.p_value) == ("caught", pytest.approx(2 / 70, abs=0.005))
+    assert class_test([0, 0, 0, 0], [0, 0, 0, 0]).verdict == "not caught"
+    assert class_test([0.9], [0, 0]).verdict == "cannot tell"
+    assert class_test([0, 0, 0, 0], [0.5, 0.6, 0.5, 0.4]).verdict == "caught"
+
+
+def test_the_class_test_raises_few_false_alarms():
+    draws = np.random.default_rng(0).integers(4, size=(100, 2, 5))
+    assert np.mean([class_test(*pair).verdict == "caught" for pair in draws]) <= 0.05
