@@ -12,7 +12,7 @@ def study(
     source: Annotated[
         str,
         typer.Argument(
-            metavar="NAME|FILE", help="methods, full, scaling, resnet18, or a JSON file."
+            metavar="NAME|FILE", help="A study of the book, such as memorising, or a JSON file."
         ),
     ],
     out: Annotated[Path, typer.Option(help="Folder for the record; reuse it to resume.")],
@@ -23,6 +23,9 @@ def study(
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the estimate and stop.")
+    ] = False,
+    allow_changes: Annotated[
+        bool, typer.Option("--allow-changes", help="Resume although the code or the data changed.")
     ] = False,
 ) -> None:
     """Measure the complexity ratio of a ResNet, or resume the measurement."""
@@ -44,16 +47,38 @@ def study(
     if dry_run:
         return
     record = deep.run_study(
-        chosen, out, jobs=jobs, device=device, scheduler=scheduler, progress=True
+        chosen,
+        out,
+        jobs=jobs,
+        device=device,
+        scheduler=scheduler,
+        progress=True,
+        allow_changes=allow_changes,
     )
-    speedups = deep.speedup_table(record)
-    tables = {"cases": deep.case_table(record), "ladder": deep.ladder_table(record)}
-    for name, table in (tables | {"speedups": speedups}).items():
+    if isinstance(record, deep.PairedRecord):
+        shown = deep.headline_table(record)
+        tables = {"controls": deep.control_table(record), "audit": deep.audit_table(record)}
+        tables["headline"] = shown
+        columns = ["case", "pool", "target", "method", "speedup", "kappa_max", "auc", "verdict"]
+        remark = "A method has not reached a kappa above kappa_max."
+    else:
+        speedups = deep.speedup_table(record)
+        tables = {"cases": deep.case_table(record), "ladder": deep.ladder_table(record)}
+        tables["speedups"], shown = speedups, speedups[speedups["tolerance"] == "strict"]
+        columns = [
+            "case",
+            "forget_fraction",
+            "target",
+            "method",
+            "usual_speedup",
+            "speedup",
+            "verdict",
+        ]
+        remark = "These rows are for the strict leakage tolerance."
+    for name, table in tables.items():
         write_text(out / f"{name}.csv", table.to_csv(index=False, lineterminator="\n"))
-    columns = ["case", "forget_fraction", "target", "method", "usual_speedup", "speedup", "verdict"]
-    strict = speedups.loc[speedups["tolerance"] == "strict", columns]
-    print(strict.to_string(index=False, float_format="{:.3g}".format))
-    print(f"These rows are for the strict leakage tolerance. The record and tables are in {out}.")
+    print(shown[columns].to_string(index=False, float_format="{:.3g}".format))
+    print(f"{remark} The record and tables are in {out}.")
 
 
 def _duration(seconds: float) -> str:

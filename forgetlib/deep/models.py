@@ -1,6 +1,7 @@
 """Residual networks for small images."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +14,8 @@ class ResNet(nn.Module):
 
     ``blocks`` gives the number of blocks in each stage. The first stage has ``width`` channels,
     and each later one halves the resolution and doubles the channels. The defaults are the
-    ResNet-8 of :doc:`/book/deep_ratio`; ResNet-18 is as follows.
+    ResNet-8 of :doc:`/book/deep_ratio`; ResNet-18 is as follows. With ``bfloat16`` the convolutions
+    run in that type, which is faster on some processors. The weights and the head keep theirs.
 
     >>> count_parameters(ResNet(width=64, blocks=(2, 2, 2, 2), stem_stride=1))
     11173962
@@ -27,6 +29,7 @@ class ResNet(nn.Module):
         stem_stride: int = 2,
         channels: int = 3,
         classes: int = 10,
+        bfloat16: bool = False,
     ) -> None:
         super().__init__()
         require_count(1, width=width, stem_stride=stem_stride, channels=channels)
@@ -43,6 +46,7 @@ class ResNet(nn.Module):
                 inputs = width * 2**stage
         self.features = nn.Sequential(*layers)
         self.head = nn.Linear(inputs, classes)
+        self._bfloat16 = bfloat16
         # channels_last is faster, but in torch 2.13 its strided 1 x 1 convolution corrupts the
         # heap in the backward pass when it has 4 or 6 input channels.
         self._layout = torch.channels_last if width % 8 == 0 else torch.contiguous_format
@@ -50,8 +54,10 @@ class ResNet(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """The logits of a batch shaped (count, channels, height, width)."""
-        features = self.features(images.contiguous(memory_format=self._layout))
-        logits: Tensor = self.head(features.mean(dim=(2, 3)))
+        halved = torch.autocast(images.device.type, torch.bfloat16) if self._bfloat16 else None
+        with halved or nullcontext():
+            features = self.features(images.contiguous(memory_format=self._layout))
+        logits: Tensor = self.head(features.to(self.head.weight.dtype).mean(dim=(2, 3)))
         return logits
 
 

@@ -12,7 +12,7 @@ from forgetbook.what_breaks import train  # noqa: E402
 from forgetlib.deep import Recipe, Request, ResNet  # noqa: E402
 from forgetlib.deep.methods.ledger import Ledger  # noqa: E402
 from forgetlib.deep.study.datasets import noisy_digits  # noqa: E402
-from forgetlib.deep.study.runner import one_thread  # noqa: E402
+from forgetlib.deep.study.execution import one_thread  # noqa: E402
 from forgetlib.seeds import stream  # noqa: E402
 
 

@@ -4,8 +4,7 @@ A method takes a :class:`Request` and keyword settings, and returns the network 
 page on studies lists where each departs from its authors' description.
 """
 
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from torch import nn
 
@@ -18,8 +17,6 @@ from forgetlib.deep.methods.retrain import retrain
 from forgetlib.deep.methods.salun import salun
 from forgetlib.deep.methods.scrub import scrub
 from forgetlib.deep.methods.sisa import sisa
-from forgetlib.deep.study.design import Protocol
-from forgetlib.errors import InputError, require_choice
 from forgetlib.moved import keep_old_names
 
 Method = Callable[..., nn.Module]
@@ -40,18 +37,6 @@ METHODS: dict[str, Method] = {
         sisa,
     )
 }
-
-
-def check_arms(protocol: Protocol, methods: Mapping[str, Method]) -> None:
-    """Refuse an unknown method or setting before anything is trained."""
-    grids = {arm.method: arm.grid for arm in protocol.arms}
-    for arm in protocol.arms:
-        require_choice(methods, method=arm.method)
-        for settings in grids[arm.follows or arm.method]:
-            try:
-                inspect.signature(methods[arm.method]).bind(None, **settings)
-            except TypeError as error:
-                raise InputError(f"the settings of {arm.method} do not fit it: {error}") from error
 
 
 keep_old_names(__name__)

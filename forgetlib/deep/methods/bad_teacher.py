@@ -31,7 +31,8 @@ def bad_teacher(
     sample = request.retain[request.rng.permutation(len(request.retain))[:kept]]
     inputs = torch.cat([request.forget.inputs, sample.inputs])
     # The pool's labels say which teacher to follow.
-    pool = Examples(inputs, torch.arange(len(inputs), device=inputs.device) < len(request.forget))
+    forgotten = torch.arange(len(inputs), device=inputs.device) < len(request.forget)
+    pool = Examples(inputs, forgotten, request.train.augment)
 
     def loss(batch: Examples) -> Tensor:
         logits = model(batch.inputs)

@@ -28,7 +28,8 @@ class Request:
 
     ``original()`` returns a copy of the trained network, and ``untrained()`` a new random one.
     Every call of these networks is charged to the run. ``budget`` is the number of per-example
-    gradients that the method should spend, and ``rng`` is its own random stream.
+    gradients that the method should spend, and ``rng`` is its own random stream. ``unseen``
+    holds validation examples that no network was trained on.
     """
 
     original: Callable[[], nn.Module]
@@ -39,6 +40,7 @@ class Request:
     recipe: Recipe
     rng: np.random.Generator
     ledger: Ledger
+    unseen: Examples | None = None
 
     @cached_property
     def retain(self) -> Examples:

@@ -21,6 +21,7 @@ def alternate(
     forget_rounds: int,
     example_cost: float,
     forget_steps: int | None = None,
+    between_rounds: Callable[[], None] = lambda: None,
 ) -> tuple[Iterator[Tensor], int]:
     """The losses of rounds of a forget pass and a retain pass, and how many there are.
 
@@ -39,6 +40,8 @@ def alternate(
 
     def losses() -> Iterator[Tensor]:
         for index in range(rounds):
+            if index:
+                between_rounds()
             if index < forget_rounds:
                 yield from map(on_forget, islice(forget, forget_steps))
             yield from map(on_retain, islice(retain, (retain_steps + index) // rounds))

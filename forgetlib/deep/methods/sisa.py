@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from forgetlib.arrays import Ints
 from forgetlib.deep.methods.ledger import FORWARD_COST, stored_bytes
 from forgetlib.deep.methods.request import Request
+from forgetlib.deep.methods.seeding import seeded
 from forgetlib.deep.methods.training import (
     CALIBRATION_EXAMPLES,
     affordable_steps,
@@ -99,8 +100,7 @@ class Shards:
             raise InputError("sisa has a slice of under two examples: use fewer shards or slices")
         recipe, rng = self._request.recipe, stream(self._seed, shard, stage)
         losses = (classification_loss(model, b) for b in examples.batches(recipe.batch_size, rng))
-        with torch.random.fork_rng():
-            torch.manual_seed(int(rng.integers(2**63)))  # for dropout
+        with seeded(int(rng.integers(2**63)), next(model.parameters()).device):  # for dropout
             descend(model, sgd(model, self._rate, recipe), losses, self._stages[stage])
             return recalibrate(model, examples, rng) if stage == len(self._stages) - 1 else model
 

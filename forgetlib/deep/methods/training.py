@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from torch.nn.functional import cross_entropy
 from torch.optim.swa_utils import update_bn
 
 from forgetlib.arrays import Ints
+from forgetlib.deep.methods.augmentation import shift_and_flip
 from forgetlib.deep.study.design import Recipe
 from forgetlib.errors import require_nonnegative
 
@@ -22,16 +24,25 @@ EVALUATION_BATCH = 250
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """Inputs and their class labels, as tensors on one device."""
+    """Inputs and their class labels, as tensors on one device.
+
+    With ``augment``, :meth:`batches` shifts and flips the images at random.
+    """
 
     inputs: Tensor
     labels: Tensor
+    augment: bool = False
+
+    @property
+    def batch(self) -> Any:
+        """All the examples, as a ``DataLoader`` would collate them."""
+        return self.inputs, self.labels
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, indices: Ints | slice) -> "Examples":
-        return Examples(self.inputs[indices], self.labels[indices])
+        return Examples(self.inputs[indices], self.labels[indices], self.augment)
 
     def batches(
         self, size: int, rng: np.random.Generator, among: Ints | None = None
@@ -45,7 +56,10 @@ class Examples:
         while True:
             order = rng.permutation(pool)
             for start in range(0, len(pool) - size + 1, size):
-                yield self[order[start : start + size]]
+                batch = self[order[start : start + size]]
+                if self.augment:
+                    batch = Examples(shift_and_flip(batch.inputs, rng), batch.labels)
+                yield batch
 
     def chunks(self, size: int = EVALUATION_BATCH) -> Iterator["Examples"]:
         """Every example once, in order."""
@@ -116,6 +130,10 @@ def margins(model: nn.Module, examples: Examples) -> Tensor:
     """Each example's true-class logit minus the largest other one; positive means correct."""
     model.eval()
     logits = torch.cat([model(chunk.inputs) for chunk in examples.chunks()])
-    labels = examples.labels[:, None]
-    others = logits.scatter(1, labels, -torch.inf).amax(dim=1)
-    return (logits.gather(1, labels)[:, 0] - others).cpu()
+    return logit_margins(logits, examples.labels).cpu()
+
+
+def logit_margins(logits: Tensor, labels: Tensor) -> Tensor:
+    """The margins of a batch's logits."""
+    others = logits.scatter(1, labels[:, None], -torch.inf).amax(dim=1)
+    return logits.gather(1, labels[:, None])[:, 0] - others

@@ -26,6 +26,7 @@ from forgetlib.deep.study.design import (
     Protocol,
 )
 from forgetlib.deep.study.tuning import TOLERANCES, best_setting, score_trials
+from forgetlib.errors import InputError
 from forgetlib.measure import CostCurves
 
 
@@ -125,6 +126,8 @@ class Cell:
 @lru_cache(maxsize=8)
 def cells(record: Record) -> list[Cell]:
     """A cell for each case and forget fraction, in the record's order."""
+    if not isinstance(record, Record):
+        raise InputError("this record is of a paired study: use headline_table for it")
     groups = defaultdict(list)
     for outcome in outcomes_of(record):
         if outcome.run.method != ORIGINAL:

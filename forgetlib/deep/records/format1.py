@@ -1,8 +1,6 @@
 """Record format 1, of a study with one fixed forget set: a file a run, then one record."""
 
 import json
-import zipfile
-import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
@@ -12,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from forgetlib.deep.study.design import Protocol, Run, parse_protocol
+from forgetlib.deep.study.design import TUNING_SEED, Protocol, Run, parse_protocol
 from forgetlib.errors import InputError
 from forgetlib.files import output_folder, replacing, write_text
 
@@ -114,25 +112,10 @@ def make_record(
     return record
 
 
-def load_record(folder: str | Path) -> Record:
-    """Read what ``forgetlib study`` or :meth:`Record.save` wrote.
-
-    The book's own records are ``forgetlib.notebooks.book_folder() / "results" / name``.
-    """
-    try:
-        return _read_record(Path(folder))
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"there is no record in {folder}: {error}") from error
-    except (ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"the record in {folder} is damaged: {error!r}") from error
-
-
-def _read_record(folder: Path) -> Record:
+def read_record(folder: Path) -> Record:
+    """Margins are stored in the order of the rows, so each row's error must fit its own."""
     about = dict(json.loads((folder / "manifest.json").read_text(encoding="utf-8")))
-    if (version := about.pop("format_version")) != FORMAT_VERSION:
-        raise InputError(f"the record in {folder} has format {version}, not {FORMAT_VERSION}")
+    del about["format_version"]
     protocol = parse_protocol(about.pop("protocol"))
     table = pd.read_csv(folder / "runs.csv")
     with (folder / "margins.npz").open("rb") as file:
@@ -148,4 +131,21 @@ def _read_record(folder: Path) -> Record:
             table.to_dict("records"), pieces[::2], pieces[1::2], strict=True
         )
     )
-    return make_record(protocol, about, outcomes)
+    record = make_record(protocol, about, outcomes)
+    if not all(map(_fits_its_margins, outcomes_of(record))):
+        raise InputError(
+            f"the rows of runs.csv in {folder} are not in the order in which they were saved, "
+            "so they no longer fit margins.npz"
+        )
+    return record
+
+
+def _fits_its_margins(outcome: Outcome) -> bool:
+    unseen = "validation_error" if outcome.run.seed == TUNING_SEED else "held_out_error"
+    groups = {"forget_error": outcome.forget_margins, unseen: outcome.unseen_margins}
+    # In half precision, a tiny positive margin has become zero.
+    return all(
+        np.mean(margins < 0) - 1e-6 <= outcome.numbers[name] <= np.mean(margins <= 0) + 1e-6
+        for name, margins in groups.items()
+        if len(margins)
+    )

@@ -59,10 +59,14 @@ def speedup_table(record: Record) -> pd.DataFrame:
     ``speedup`` is :math:`T^S/T^U`, and zero if the method never met the targets. Its interval is a
     bootstrap over seeds, and its bracket is what the gaps between rungs allow. ``verdict`` is
     ``trivial``, ``efficient``, ``inefficient`` or ``inconclusive``; see :doc:`/book/deep_ratio`.
+    It starts with ``void`` if the forget set was chosen by class, or if the attack cannot tell the
+    original from an oracle, as happens when the forget set is small.
     """
     methods = [NOTHING, *_unlearners(record), ORACLE]
     return pd.DataFrame(
-        _labels(cell) | speedup_row(cell, method, target, tolerance)
+        _labels(cell)
+        | speedup_row(cell, method, target, tolerance)
+        | _void(record, cell, tolerance)
         for cell in cells(record)
         for target, tolerance, method in product(record.protocol.targets, TOLERANCES, methods)
     )
@@ -99,6 +103,15 @@ def method_diagrams(
         )
         for method in _unlearners(record)
     }
+
+
+def _void(record: Record, cell: Cell, tolerance: str) -> dict[str, object]:
+    if record.about.get("by_class"):
+        return {"verdict": "void: a class needs audit_unlearning"}
+    unseen = cell.ladder(NOTHING)[0].leakage.mean() <= cell.floor
+    if unseen or TOLERANCES[tolerance] * cell.one_seed_floor >= 1:
+        return {"verdict": "void: cannot tell"}
+    return {}
 
 
 def _unlearners(record: Record) -> list[str]:

@@ -1,11 +1,8 @@
 """A network and its data, on which runs are carried out and scored."""
 
 import json
-import threading
-import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -13,21 +10,19 @@ from numpy.typing import NDArray
 from torch import nn
 
 from forgetlib.arrays import Ints
-from forgetlib.deep.methods import Method
+from forgetlib.deep.methods import METHODS, Method
 from forgetlib.deep.methods.ledger import Ledger, stored_bytes
+from forgetlib.deep.methods.operations import Prices
 from forgetlib.deep.methods.request import Request
+from forgetlib.deep.methods.seeding import seeded
 from forgetlib.deep.methods.sisa import Ensemble
 from forgetlib.deep.methods.training import Examples, margins
 from forgetlib.deep.models import count_parameters
 from forgetlib.deep.records.format1 import Outcome
 from forgetlib.deep.study.design import EXACT, ORACLE, ORIGINAL, RETRAIN, TUNING_SEED, Protocol, Run
-from forgetlib.errors import InputError
+from forgetlib.deep.study.execution import ONE_RUN_AT_A_TIME, Weights, carry_out
 from forgetlib.seeds import stream
 
-Weights = Mapping[str, NDArray[Any]]
-
-# torch has one generator a process, and a dask worker may run several threads.
-_ONE_RUN_AT_A_TIME = threading.Lock()
 _LARGEST_MARGIN = float(np.finfo(np.float16).max)
 
 
@@ -42,33 +37,22 @@ class Bench:
     held_out: Examples
     test: Examples
     forget_sets: Mapping[float, tuple[Ints, Ints]]
+    prices: Prices | None = None
 
     def execute(self, run: Run, protocol: Protocol, original: Weights | None) -> Outcome:
         """Carry out ``run``, from the weights of its seed's ``original`` if it needs them."""
         name = RETRAIN if run.method in (ORIGINAL, ORACLE) else run.method
         purpose = "training" if name == RETRAIN else "unlearning"
         rng = stream(protocol.seed, purpose, run.seed, run.method)
-        ledger, model = Ledger(), None
+        own = self.methods[name] is not METHODS.get(name)
+        ledger = Ledger(prices=self.prices if own else None)
         request = self._request(run, protocol, original, rng, ledger)
-        with _ONE_RUN_AT_A_TIME, torch.random.fork_rng():
-            torch.manual_seed(int(rng.integers(2**63)))
-            cpu, wall = time.process_time(), time.perf_counter()
-            try:
-                model = self.methods[name](request, **json.loads(run.settings))
-            except FloatingPointError:
-                pass  # divergence is an outcome
-            else:
-                if not isinstance(model, nn.Module):
-                    raise InputError(f"the method {name} must return the network to release")
-            if self.train.inputs.is_cuda:
-                torch.cuda.synchronize()
-            costs = {
-                "cost": ledger.cost,
-                "gradients": ledger.gradients,
-                "forwards": ledger.forwards,
-                "cpu_seconds": round(time.process_time() - cpu, 3),
-                "wall_seconds": round(time.perf_counter() - wall, 3),
-            }
+        if own:
+            request = replace(request, train=_copy(request.train), unseen=_copy(self.validation))
+        device, settings = self.train.inputs.device, json.loads(run.settings)
+        model, costs = carry_out(name, self.methods[name], request, settings, device)
+        with ONE_RUN_AT_A_TIME, seeded(0, device):
+            request = self._request(run, protocol, original, rng, ledger)
             errors, forget, unseen = self._score(model, request, run.seed == TUNING_SEED)
             network = self.make_model()
         kept = 0 if name in EXACT else stored_bytes(network)
@@ -103,8 +87,9 @@ class Bench:
         if run.method != ORIGINAL:
             forget = self.forget_sets[run.forget_fraction][run.seed != TUNING_SEED]
         budget = run.rung * protocol.recipe.epochs * (len(self.train) - len(forget))
+        recipe, train = protocol.recipe, replace(self.train, augment=protocol.recipe.augment)
         return Request(
-            original, untrained, self.train, forget, budget, protocol.recipe, rng, ledger
+            original, untrained, train, forget.copy(), budget, recipe, rng, ledger, self.validation
         )
 
     def _score(
@@ -133,3 +118,8 @@ class Bench:
             return errors, none, none
         unseen = found["validation" if tuning else "held_out"]
         return errors, found["forget"].astype(np.float16), unseen.astype(np.float16)
+
+
+def _copy(examples: Examples) -> Examples:
+    """A reader's method may write to its examples, which are also the caller's and other runs'."""
+    return Examples(examples.inputs.clone(), examples.labels.clone(), examples.augment)

@@ -1,4 +1,4 @@
-"""Carrying out a protocol's runs through joblib, saving each as it ends."""
+"""Carrying out a protocol's runs on some workers, saving each as it ends."""
 
 import hashlib
 import json
@@ -8,14 +8,14 @@ from dataclasses import asdict, dataclass, field, replace
 from itertools import product
 from pathlib import Path
 
-from joblib import Parallel, delayed
 from tqdm import tqdm
 
 from forgetlib.deep.records.format1 import Outcome, load_outcome, save_outcome
-from forgetlib.deep.study.bench import Weights
 from forgetlib.deep.study.design import ORACLE, ORIGINAL, RETRAIN, Protocol, Run
+from forgetlib.deep.study.execution import Weights
 from forgetlib.deep.study.plan import full_runs, reported_runs, tuning_runs
 from forgetlib.deep.study.tuning import score_trials
+from forgetlib.deep.study.workers import Workers, local_workers
 from forgetlib.errors import InputError
 
 Execute = Callable[[Run, Weights | None], Outcome]
@@ -46,7 +46,7 @@ class Campaign:
     protocol: Protocol
     execute: Execute
     store: Store | None = None
-    jobs: int = 1
+    workers: Workers = field(default_factory=local_workers)
     progress: bool = False
     done: dict[Run, Outcome] = field(default_factory=dict)
 
@@ -67,8 +67,7 @@ class Campaign:
             self.done |= {run: saved for run in runs if (saved := self.store.load(run))}
         # Longest first, so that no worker idles at the end of the phase.
         pending = sorted((run for run in runs if run not in self.done), key=lambda run: -run.rung)
-        parallel = Parallel(self.jobs, return_as="generator_unordered", batch_size=1)
-        outcomes = parallel(delayed(self.execute)(run, self._original(run)) for run in pending)
+        outcomes = self.workers(self.execute, [(run, self._original(run)) for run in pending])
         done = len(runs) - len(pending)
         for outcome in tqdm(
             outcomes, name, len(runs), initial=done, unit="run", disable=not self.progress

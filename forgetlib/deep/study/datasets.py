@@ -1,6 +1,7 @@
 """The benches of a study: CIFAR-10 or Digits, split and standardised."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from functools import lru_cache, partial
 
 import numpy as np
@@ -90,16 +91,16 @@ def on_device(examples: Examples, device: str) -> Examples:
     return Examples(examples.inputs.to(device), examples.labels.to(device))
 
 
+def network_maker(case: Case, channels: int) -> Callable[[], ResNet]:
+    """Builds the case's network, with new random weights each time."""
+    shape = {key: value for key, value in asdict(case).items() if key != "train_size"}
+    return partial(ResNet, channels=channels, **shape)
+
+
 @lru_cache(maxsize=4)
 def study_bench(data: str, case: Case, fractions: Sequence[float], seed: int, device: str) -> Bench:
     """The bench of one case. Each worker builds its own, so no image crosses the network."""
     train, unseen = (on_device(part, device) for part in load_examples(data, case.train_size))
-    make_model = partial(
-        ResNet,
-        width=case.width,
-        blocks=case.blocks,
-        stem_stride=case.stem_stride,
-        channels=train.inputs.shape[1],
-    )
+    make_model = network_maker(case, train.inputs.shape[1])
     forget_sets = {share: draw_forget_sets(len(train), share, seed) for share in fractions}
     return Bench(make_model, METHODS, train, *split_unseen(unseen, seed), forget_sets)

@@ -25,22 +25,31 @@ ORIGINAL, ORACLE, NOTHING, RETRAIN = "original", "oracle", "nothing", "retrain"
 EXACT = (RETRAIN, ORACLE, "sisa", "noise_control")
 
 
+def _require_switch(**switches: object) -> None:
+    for name, value in switches.items():
+        if not isinstance(value, bool):
+            raise InputError(f"{name} must be true or false, not {value!r}")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     """The full schedule, which trains the originals and the oracles.
 
-    It is Nesterov SGD, warmed up to ``rate`` and then decayed linearly, without augmentation.
+    It is Nesterov SGD, warmed up to ``rate`` and then decayed linearly. With ``augment``, every
+    method trains on images that are flipped at random and moved by up to an eighth of their side.
     """
 
     epochs: float = 12
     rate: float = 0.3
     batch_size: int = 128
     weight_decay: float = 5e-4
+    augment: bool = False
 
     def __post_init__(self) -> None:
         require_positive(epochs=self.epochs, rate=self.rate)
         require_count(2, batch_size=self.batch_size)
         require_nonnegative(weight_decay=self.weight_decay)
+        _require_switch(augment=self.augment)
 
 
 _USUAL_RECIPE = Recipe()
@@ -92,7 +101,7 @@ class Protocol:
         require_count(2, seeds=self.seeds)  # each seed's references are the others' oracles
         require_count(0, seed=self.seed)
         for target in self.targets:
-            require_fraction(targets=target)
+            require_positive(targets=target)
         if not self.targets:
             raise InputError("targets must list at least one excess error")
         names = [arm.method for arm in self.arms]
@@ -118,10 +127,12 @@ class Case:
     width: int = 16
     blocks: Sequence[int] = (1, 1, 1)
     stem_stride: int = 2
+    bfloat16: bool = False
 
     def __post_init__(self) -> None:
         require_count(1, train_size=self.train_size, width=self.width, stem_stride=self.stem_stride)
         require_count(1, stages=len(self.blocks))
+        _require_switch(bfloat16=self.bfloat16)
         for count in self.blocks:
             require_count(1, blocks=count)
         object.__setattr__(self, "blocks", tuple(self.blocks))
@@ -130,7 +141,8 @@ class Case:
     def name(self) -> str:
         """How records name the case."""
         blocks = ("" if max(self.blocks) < 10 else "+").join(map(str, self.blocks))
-        return f"w{self.width}-b{blocks}-s{self.stem_stride}-n{self.train_size}"
+        kind = "-bf16" if self.bfloat16 else ""
+        return f"w{self.width}-b{blocks}-s{self.stem_stride}-n{self.train_size}{kind}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,6 +157,7 @@ class Study:
 
     def __post_init__(self) -> None:
         require_choice(TRAIN_SIZES, data=self.data)
+        require_fraction(targets=max(self.protocol.targets))
         for name in ("cases", "forget_fractions"):
             values = tuple(getattr(self, name))
             if not values or len(set(values)) < len(values):
@@ -176,6 +189,16 @@ class Run:
     settings: str = "{}"
 
 
+def rates(*values: float) -> list[Settings]:
+    """A grid of learning rates."""
+    return [{"rate": rate} for rate in values]
+
+
+def pairs(name: str, *values: tuple[float, float]) -> list[Settings]:
+    """A grid of learning rates, each with its value of the setting ``name``."""
+    return [{"rate": rate, name: value} for rate, value in values]
+
+
 def encode(settings: Settings) -> str:
     """The one spelling of ``settings`` that runs and records use."""
     return json.dumps(dict(settings), sort_keys=True, default=lambda number: number.item())
@@ -183,11 +206,16 @@ def encode(settings: Settings) -> str:
 
 def parse_protocol(fields: Mapping[str, Any]) -> Protocol:
     """The protocol that a JSON object describes."""
+    return Protocol(**protocol_fields(fields))
+
+
+def protocol_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """A JSON object, with its recipe and its arms as values."""
     parts = {
         "recipe": Recipe(**fields.get("recipe", {})),
         "arms": [Arm(**arm) for arm in fields["arms"]],
     }
-    return Protocol(**{**fields, **parts})
+    return {**fields, **parts}
 
 
 def _are_settings(settings: object) -> bool:

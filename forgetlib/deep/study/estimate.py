@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import torch
 
-from forgetlib.deep.methods import METHODS, check_arms
+from forgetlib.deep.methods import METHODS
 from forgetlib.deep.methods.training import Examples, classification_loss
-from forgetlib.deep.models import ResNet
-from forgetlib.deep.study.datasets import on_device
+from forgetlib.deep.study.checks import check_arms
+from forgetlib.deep.study.datasets import network_maker, on_device
 from forgetlib.deep.study.design import EXACT, Case, Protocol, Study
-from forgetlib.deep.study.runner import one_thread
+from forgetlib.deep.study.execution import one_thread
+from forgetlib.deep.study.paired.design import PairedStudy
+from forgetlib.deep.study.paired.plan import most_rungs
 from forgetlib.deep.study.tuning import TOLERANCES
 
 _SHAPES = {"cifar10": (3, 32, 32), "digits": (1, 8, 8)}
@@ -26,19 +28,33 @@ class Estimate:
     seconds: float
 
 
-def estimate(study: Study, device: str) -> Estimate:
+def estimate(study: Study | PairedStudy, device: str) -> Estimate:
     """Count the plan, and time a few steps of each network on ``device``."""
-    check_arms(study.protocol, METHODS)
-    protocol, fractions = study.protocol, study.forget_fractions
-    rungs, originals = _most_rungs(protocol), protocol.seeds + 1
-    schedules = originals + sum(rungs) * sum(1 - fraction for fraction in fractions)
-    gradients = [schedules * protocol.recipe.epochs * case.train_size for case in study.cases]
+    check_arms(study.protocol, METHODS, min(case.train_size for case in study.cases))
+    plans = [_examples_by_run(study, case) for case in study.cases]
+    gradients = [study.protocol.recipe.epochs * sum(plan) for plan in plans]
     prices = [_seconds_per_gradient(study, case, device) for case in study.cases]
     return Estimate(
-        len(study.cases) * (originals + len(rungs) * len(fractions)),
+        sum(map(len, plans)),
         sum(gradients),
         sum(count * price for count, price in zip(gradients, prices, strict=True)),
     )
+
+
+def _examples_by_run(study: Study | PairedStudy, case: Case) -> list[float]:
+    """For each run, its share of the full schedule times the examples that it trains on."""
+    size, originals = case.train_size, study.protocol.seeds + 1
+    if isinstance(study, Study):
+        rungs = _most_rungs(study.protocol)
+        retained = [size * (1 - fraction) for fraction in study.forget_fractions]
+        return [float(size)] * originals + [rung * count for count in retained for rung in rungs]
+    most = most_rungs(study.protocol)
+    retain_sets = len({pool.label if pool.kind == "class" else None for pool in study.pools})
+    runs = [rung * size for rung in most["retain"]] * retain_sets
+    for pool in study.pools:
+        runs += [float(size + pool.forgotten)] * (originals + (pool.kind == "hardest"))
+        runs += [rung * size for rung in most["pool"]]
+    return runs
 
 
 def _most_rungs(protocol: Protocol) -> list[float]:
@@ -50,14 +66,12 @@ def _most_rungs(protocol: Protocol) -> list[float]:
     return rungs
 
 
-def _seconds_per_gradient(study: Study, case: Case, device: str) -> float:
+def _seconds_per_gradient(study: Study | PairedStudy, case: Case, device: str) -> float:
     shape, size = _SHAPES[study.data], study.protocol.recipe.batch_size
     if device == "cpu":
         size = min(size, max(2, 2**15 // case.width**2))  # a wide network takes seconds a batch
     batch = on_device(Examples(torch.ones(size, *shape), torch.zeros(size).long()), device)
-    model = ResNet(
-        width=case.width, blocks=case.blocks, stem_stride=case.stem_stride, channels=shape[0]
-    ).to(device)
+    model = network_maker(case, shape[0])().to(device)
     times: list[float] = []
     with one_thread():
         while len(times) < 3 or sum(times) < _TRIAL_SECONDS:

@@ -5,14 +5,18 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from scipy.stats import hypergeom
 from torch import Tensor, nn
 
 from forgetlib.arrays import Ints
-from forgetlib.deep.methods import METHODS, check_arms
-from forgetlib.deep.methods.training import Examples
+from forgetlib.deep.methods import METHODS
+from forgetlib.deep.methods.operations import Prices, measure_prices
+from forgetlib.deep.methods.seeding import seeded
+from forgetlib.deep.methods.training import Examples, margins
 from forgetlib.deep.records.format1 import Record, make_record
 from forgetlib.deep.study.bench import Bench
 from forgetlib.deep.study.campaign import Campaign
+from forgetlib.deep.study.checks import check_arms, check_factory, require_unseen_by_factory
 from forgetlib.deep.study.datasets import on_device, split_unseen
 from forgetlib.deep.study.design import RETRAIN, Arm, Protocol, Recipe
 from forgetlib.deep.study.studies import RUNGS, standard_arm
@@ -37,13 +41,16 @@ def measure_unlearning(
     seed: int = 0,
     device: str = "cpu",
     progress: bool = False,
+    trust_factory: bool = False,
 ) -> Record:
     """Train, tune and unlearn as in :doc:`/book/deep_ratio`, and return the record.
 
     Leakage assumes that the forget set is distributed like the unseen examples, as a random subset
-    is. With the default arms the call costs about 30 full trainings.
+    is. With the default arms the call costs about 30 full trainings. To bound kappa, or to use your
+    own data set and training code, call :func:`audit_unlearning`.
 
-    :param make_model: returns a new, randomly initialised classifier that outputs logits.
+    :param make_model: returns a new classifier that outputs logits. Pretrained weights that have
+        seen the forget set are refused, unless ``trust_factory`` is set.
     :param train: inputs, and class labels that count from zero.
     :param unseen: other examples of the same distribution; 30% validate, 30% are held out for the
         attack and 40% test. Thousands are needed to resolve a small leak.
@@ -71,16 +78,28 @@ def measure_unlearning(
     if len(others) < _FEWEST_UNSEEN:
         raise InputError(f"unseen must hold at least {_FEWEST_UNSEEN} examples, not {len(others)}")
     reported = _forget_set(forget, len(seen))
-    _check_model(make_model, device, train=seen, unseen=others)
+    pretrained = check_factory(make_model)
+    with seeded(0, device):
+        model = make_model().to(device).eval()
+        prices = _check_model(model, train=seen, unseen=others)
+        if pretrained and not trust_factory:
+            scores = (margins(model, part).double().numpy() for part in (seen[reported], others))
+            require_unseen_by_factory(*scores)
     rest = np.setdiff1d(np.arange(len(seen)), reported)
     tuning = np.sort(stream(seed, "split", "forget").choice(rest, len(reported), replace=False))
     fraction = len(reported) / len(seen)
     splits = split_unseen(others, seed)
-    bench = Bench(make_model, METHODS | own, seen, *splits, {fraction: (tuning, reported)})
+    bench = Bench(make_model, METHODS | own, seen, *splits, {fraction: (tuning, reported)}, prices)
     campaign = Campaign(
         protocol, lambda run, original: bench.execute(run, protocol, original), progress=progress
     )
-    about = {"name": "own", "device": device, "versions": package_versions("torch")}
+    about: dict[str, object] = {
+        "name": "own",
+        "device": device,
+        "versions": package_versions("torch"),
+    }
+    if _is_by_class(seen.labels.cpu().numpy(), reported):
+        about["by_class"] = True
     return make_record(protocol, about, campaign.complete(["own"], [fraction]))
 
 
@@ -113,21 +132,26 @@ def _forget_set(forget: ArrayLike, size: int) -> Ints:
     return np.sort(indices).astype(np.int64)
 
 
-def _check_model(make_model: Callable[[], nn.Module], device: str, **groups: Examples) -> None:
-    if isinstance(make_model, nn.Module):
-        raise InputError("make_model must be a function that builds a network, not a network")
-    with torch.random.fork_rng(), torch.no_grad():
-        model, other = make_model(), make_model()
-        if not isinstance(model, nn.Module) or not list(model.parameters()):
-            raise InputError("make_model must return a torch.nn.Module that has parameters")
-        if {id(w) for w in model.parameters()} & {id(w) for w in other.parameters()}:
-            raise InputError("make_model must build a new network each time it is called")
-        for name, examples in groups.items():
-            try:
-                logits = model.to(device).eval()(examples.inputs[:2])
-            except RuntimeError as error:
-                cause = str(error).splitlines()[0]
-                raise InputError(f"the network refuses the inputs of {name}: {cause}") from error
-            classes = max(2, int(examples.labels.max()) + 1)
-            if not isinstance(logits, Tensor) or logits.ndim != 2 or logits.shape[1] < classes:
-                raise InputError(f"the network must output a logit for each of {classes} classes")
+def _is_by_class(labels: Ints, forget: Ints) -> bool:
+    """Whether the forget set's labels are far from those of any likely random subset."""
+    classes, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    found = np.bincount(codes[forget], minlength=len(classes))
+    tails = hypergeom.sf(found - 1, len(labels), counts, len(forget))
+    return bool(len(classes) * tails.min() < 1e-6)
+
+
+def _check_model(model: nn.Module, **groups: Examples) -> Prices | None:
+    """Also price one example, so that calls which the ledger cannot watch are charged too."""
+    for name, examples in groups.items():
+        try:
+            logits = model(examples.inputs[:2])
+        except RuntimeError as error:
+            cause = str(error).splitlines()[0]
+            raise InputError(f"the network refuses the inputs of {name}: {cause}") from error
+        classes = max(2, int(examples.labels.max()) + 1)
+        if not isinstance(logits, Tensor) or logits.ndim != 2 or logits.shape[1] < classes:
+            raise InputError(f"the network must output a logit for each of {classes} classes")
+    try:
+        return measure_prices(model, lambda network: network(examples.inputs[:2]))
+    except InputError:
+        return None  # a network without matrix products is charged for its watched calls alone

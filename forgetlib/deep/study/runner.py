@@ -1,50 +1,70 @@
-"""Running a study: in this process, in local workers or on a dask cluster."""
+"""Running or resuming a study of either kind."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+import json
 from dataclasses import asdict
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-import torch
-from joblib import parallel_config
-
-from forgetlib.deep.methods import METHODS, check_arms
+from forgetlib.deep.methods import METHODS
+from forgetlib.deep.methods.request import Request
+from forgetlib.deep.models import ResNet
 from forgetlib.deep.records.format1 import Outcome, Record, make_record
-from forgetlib.deep.study.bench import Weights
+from forgetlib.deep.records.format2 import PairedRecord
+from forgetlib.deep.records.reading import stored_format
 from forgetlib.deep.study.campaign import Campaign, Store
+from forgetlib.deep.study.checks import check_arms
 from forgetlib.deep.study.datasets import check_device, load_examples, study_bench
-from forgetlib.deep.study.design import Run, Study
-from forgetlib.errors import InputError, require_count, require_extra
-from forgetlib.files import output_folder, package_versions
-
-_CONNECT_SECONDS = 10
+from forgetlib.deep.study.design import TRAIN_SIZES, Run, Study
+from forgetlib.deep.study.execution import Weights, one_thread
+from forgetlib.deep.study.fingerprints import changes_since, code_fingerprint, data_fingerprint
+from forgetlib.deep.study.paired.design import PairedStudy
+from forgetlib.deep.study.paired.images import run_paired_study
+from forgetlib.deep.study.workers import open_workers
+from forgetlib.errors import InputError, require_count
+from forgetlib.files import output_folder, package_versions, write_text
 
 
 def run_study(
-    study: Study,
+    study: Study | PairedStudy,
     out: str | Path,
     *,
     jobs: int = 1,
     device: str = "cpu",
     scheduler: str | None = None,
     progress: bool = False,
-) -> Record:
+    allow_changes: bool = False,
+) -> Record | PairedRecord:
     """Run or resume ``study``, and write its record to ``out``.
 
-    Each run is saved under ``out/runs`` as it ends, and is never repeated. Runs go to ``jobs``
-    local workers or, if ``scheduler`` is the address of one, to every worker of a dask cluster.
+    Finished work is saved as it ends, and is never repeated. Runs go to ``jobs`` local workers or,
+    if ``scheduler`` is the address of one, to every worker of a dask cluster. Resuming is refused
+    if the data or a method's code has changed, unless ``allow_changes`` is set.
     """
     require_count(1, jobs=jobs)
-    check_arms(study.protocol, METHODS)
-    store = study_store(study, output_folder(Path(out) / "runs"))
+    check_arms(study.protocol, METHODS, min(case.train_size for case in study.cases))
+    out = output_folder(Path(out))
     if scheduler is None:
         check_device(device)
-        load_examples(study.data, 1)  # any download, or refusal, happens once and at once
-    execute = partial(execute_in_study, study, device)
-    campaign = Campaign(study.protocol, execute, store, -1 if scheduler else jobs, progress)
-    with _cluster(scheduler) if scheduler else nullcontext():
+    with open_workers(jobs, scheduler) as workers:
+        # On a worker, which has the data. Any download, or refusal, happens once and at once.
+        (made_with,) = workers(_fingerprints, [(study,)])
+        if isinstance(study, PairedStudy):
+            return run_paired_study(
+                study,
+                out,
+                workers,
+                made_with,
+                device=device,
+                allow_changes=allow_changes,
+                progress=progress,
+            )
+        if stored_format(out) == 2:
+            raise InputError(f"{out} holds a paired study: choose another folder")
+        store = study_store(study, output_folder(out / "runs"))
+        _note_fingerprints(store.folder, made_with, allow_changes)
+        execute = partial(execute_in_study, study, device)
+        campaign = Campaign(study.protocol, execute, store, workers, progress)
         outcomes = campaign.complete([case.name for case in study.cases], study.forget_fractions)
     about = {key: value for key, value in asdict(study).items() if key != "protocol"}
     about |= {"device": device, "versions": package_versions("torch")}
@@ -56,6 +76,8 @@ def run_study(
 def study_store(study: Study, folder: Path) -> Store:
     """Arms are left out of the key, so that a study can gain one and keep its finished runs."""
     recipe = {name: float(value) for name, value in asdict(study.protocol.recipe).items()}
+    if not recipe["augment"]:
+        del recipe["augment"]  # so that runs saved before it was an option are still found
     context = {"data": study.data, "recipe": recipe, "seed": int(study.protocol.seed)}
     return Store(folder, context | {"forgetlib": version("forgetlib")})
 
@@ -68,30 +90,18 @@ def execute_in_study(study: Study, device: str, run: Run, original: Weights | No
         return bench.execute(run, study.protocol, original)
 
 
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """The order of a sum depends on the thread count, and training amplifies the difference."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
+def _fingerprints(study: Study | PairedStudy) -> dict[str, str]:
+    train, unseen = load_examples(study.data, TRAIN_SIZES[study.data])
+    found = {
+        "the data": data_fingerprint(c.batch for part in (train, unseen) for c in part.chunks()),
+        "the code of the network or of training": code_fingerprint(ResNet, Request),
+    }
+    names = [arm.method for arm in study.protocol.arms]
+    return found | {f"the code of {name}": code_fingerprint(METHODS[name]) for name in names}
 
 
-@contextmanager
-def _cluster(address: str) -> Iterator[None]:
-    require_extra("cluster", "distributed")
-    from distributed import Client
-
-    try:
-        client = Client(address, timeout=_CONNECT_SECONDS)  # type: ignore[no-untyped-call]
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot reach a dask scheduler at {address}: {error}") from error
-    with client:
-        try:
-            client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
-        except TimeoutError as error:
-            raise InputError(f"the dask scheduler at {address} has no workers") from error
-        with parallel_config(backend="dask"):
-            yield
+def _note_fingerprints(folder: Path, now: dict[str, str], allow_changes: bool) -> None:
+    path = folder / "fingerprints.json"
+    then = json.loads(path.read_text(encoding="utf-8"))["fingerprints"] if path.exists() else {}
+    changes_since(then, now, allowed=allow_changes, folder=folder)
+    write_text(path, json.dumps({"format_version": 1, "fingerprints": then | now}, indent=2) + "\n")

@@ -10,29 +10,34 @@ from forgetlib.deep.study.design import (
     Case,
     Protocol,
     Recipe,
-    Settings,
     Study,
+    pairs,
     parse_protocol,
+    rates,
 )
+from forgetlib.deep.study.paired.design import PairedStudy, parse_paired_study
+from forgetlib.deep.study.paired.studies import PAIRED_STUDIES
 from forgetlib.errors import InputError, require_choice
 
-
-def _rates(*rates: float) -> list[Settings]:
-    return [{"rate": rate} for rate in rates]
-
-
-def _pairs(name: str, *pairs: tuple[float, float]) -> list[Settings]:
-    return [{"rate": rate, name: value} for rate, value in pairs]
+_ADDED_BY_RECORDS = (
+    "format_version",
+    "device",
+    "versions",
+    "fingerprints",
+    "changes",
+    "cells",
+    "tuning",
+)
 
 
 _GRIDS = {
-    "retrain": _rates(0.05, 0.1, 0.2, 0.4),
-    "fine_tune": _rates(0.1, 0.2, 0.35, 0.6),
-    "noise_fine_tune": _pairs("noise", (0.1, 0.07), (0.1, 0.12), (0.2, 0.1), (0.25, 0.16)),
-    "neggrad_plus": _pairs("beta", (0.03, 0.9), (0.1, 0.98), (0.2, 0.82), (0.35, 0.95)),
-    "scrub": _rates(0.012, 0.025, 0.055, 0.065),
-    "bad_teacher": _rates(0.0007, 0.002, 0.007, 0.02),
-    "salun": _rates(0.015, 0.04, 0.15, 0.35),
+    "retrain": rates(0.05, 0.1, 0.2, 0.4),
+    "fine_tune": rates(0.1, 0.2, 0.35, 0.6),
+    "noise_fine_tune": pairs("noise", (0.1, 0.07), (0.1, 0.12), (0.2, 0.1), (0.25, 0.16)),
+    "neggrad_plus": pairs("beta", (0.03, 0.9), (0.1, 0.98), (0.2, 0.82), (0.35, 0.95)),
+    "scrub": rates(0.012, 0.025, 0.055, 0.065),
+    "bad_teacher": rates(0.0007, 0.002, 0.007, 0.02),
+    "salun": rates(0.015, 0.04, 0.15, 0.35),
 }
 _RETRAINING = Arm(method=RETRAIN, rungs=(1 / 16, 1 / 8, 1 / 4, 1 / 2), grid=_GRIDS[RETRAIN])
 RUNGS = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2)
@@ -45,33 +50,34 @@ def _arms(*methods: str, rungs: tuple[float, ...] = RUNGS) -> list[Arm]:
 _EVERY_METHOD = [
     *_arms("fine_tune", "noise_fine_tune", "neggrad_plus", "scrub", "bad_teacher", "salun"),
     Arm(method="noise_control", rungs=(1 / 16,), follows="noise_fine_tune"),
-    Arm(method="sisa", rungs=(1,), grid=_rates(0.1, 0.3)),
+    Arm(method="sisa", rungs=(1,), grid=rates(0.1, 0.3)),
 ]
 _FULL_ARMS = [
-    Arm(method=RETRAIN, rungs=(1 / 8, 1 / 4, 1 / 2), grid=_rates(0.1, 0.2, 0.4)),
+    Arm(method=RETRAIN, rungs=(1 / 8, 1 / 4, 1 / 2), grid=rates(0.1, 0.2, 0.4)),
     *(
         Arm(method=method, rungs=RUNGS[:-1], grid=grid)
         for method, grid in {
-            "fine_tune": _rates(0.1, 0.2, 0.35),
-            "noise_fine_tune": _pairs("noise", (0.1, 0.05), (0.2, 0.1), (0.25, 0.16)),
-            "scrub": _rates(0.02, 0.04, 0.055),
-            "salun": _rates(0.02, 0.06, 0.2),
+            "fine_tune": rates(0.1, 0.2, 0.35),
+            "noise_fine_tune": pairs("noise", (0.1, 0.05), (0.2, 0.1), (0.25, 0.16)),
+            "scrub": rates(0.02, 0.04, 0.055),
+            "salun": rates(0.02, 0.06, 0.2),
         }.items()
     ),
 ]
 _SCALING_ARMS = [
-    Arm(method=RETRAIN, rungs=(1 / 8, 1 / 4, 1 / 2), grid=_rates(0.1, 0.2, 0.4)),
-    Arm(method="fine_tune", rungs=RUNGS[1:], grid=_rates(0.2, 0.35, 0.6)),
+    Arm(method=RETRAIN, rungs=(1 / 8, 1 / 4, 1 / 2), grid=rates(0.1, 0.2, 0.4)),
+    Arm(method="fine_tune", rungs=RUNGS[1:], grid=rates(0.2, 0.35, 0.6)),
     Arm(
         method="noise_fine_tune",
         rungs=RUNGS[1:],
-        grid=_pairs("noise", (0.2, 0.1), (0.25, 0.16), (0.3, 0.24)),
+        grid=pairs("noise", (0.2, 0.1), (0.25, 0.16), (0.3, 0.24)),
     ),
 ]
 
-STUDIES = {
+STUDIES: dict[str, Study | PairedStudy] = {
     study.name: study
     for study in (
+        *PAIRED_STUDIES,
         Study(
             name="methods",
             cases=[Case(train_size=10_000)],
@@ -115,7 +121,7 @@ def standard_arm(method: str, recipe: Recipe) -> Arm:
     return Arm(method=method, rungs=arm.rungs, grid=grid, follows=arm.follows)
 
 
-def load_study(source: str | Path) -> Study:
+def load_study(source: str | Path) -> Study | PairedStudy:
     """A study of the book by name, or the study that a JSON file describes.
 
     >>> load_study("methods").forget_fractions
@@ -128,11 +134,13 @@ def load_study(source: str | Path) -> Study:
         raise InputError(f"{source} is neither a file nor one of {', '.join(STUDIES)}")
     try:
         fields = {"name": path.stem, **json.loads(path.read_text(encoding="utf-8-sig"))}
+        # What a record's manifest adds is left out, so that a manifest is a study too.
+        for key in _ADDED_BY_RECORDS:
+            fields.pop(key, None)
+        if "pools" in fields:
+            return parse_paired_study(fields)
         cases = [Case(**case) for case in fields["cases"]]
         parts: dict[str, Any] = {"cases": cases, "protocol": parse_protocol(fields["protocol"])}
-        # What a record's manifest adds is left out, so that a manifest is a study too.
-        for key in ("format_version", "device", "versions"):
-            fields.pop(key, None)
         return Study(**(fields | parts))
     except KeyError as error:
         raise InputError(f"the study in {path} lacks {error}") from error

@@ -1,0 +1,97 @@
+"""Counting arithmetic at PyTorch's operators, which every way of calling a network must reach."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import flop_registry
+
+from forgetlib.errors import InputError
+
+
+def _attention(query: Tensor, key: Tensor, value: Tensor, *_: object) -> float:
+    return 2.0 * query.shape[:-1].numel() * key.shape[-2] * (query.shape[-1] + value.shape[-1])
+
+
+def _recurrence(inputs: Tensor, input_weights: Tensor, state_weights: Tensor, *_: object) -> float:
+    return 2.0 * inputs.shape[:-1].numel() * (input_weights.numel() + state_weights.numel())
+
+
+def _gpu_recurrence(inputs: Tensor, weights: list[Tensor], *_: object) -> float:
+    return 2.0 * inputs.shape[:-1].numel() * sum(matrix.numel() for matrix in weights)
+
+
+# Products for which PyTorch has no formula of its own.
+_FORMULAS: dict[str, Callable[..., float]] = {
+    "dot": lambda first, *_: 2.0 * first.numel(),
+    "mv": lambda matrix, *_: 2.0 * matrix.numel(),
+    "addmv": lambda _, matrix, *__: 2.0 * matrix.numel(),
+    "_scaled_dot_product_flash_attention_for_cpu": _attention,
+    "_scaled_dot_product_flash_attention_for_cpu_backward": lambda _, *a: 2 * _attention(*a),
+    "mkldnn_rnn_layer": _recurrence,
+    "mkldnn_rnn_layer_backward": lambda *arguments: 2 * _recurrence(*arguments),
+    "_cudnn_rnn": _gpu_recurrence,
+    "_cudnn_rnn_backward": lambda *arguments: 2 * _gpu_recurrence(*arguments),
+}
+
+
+class OperationCounter(TorchDispatchMode):
+    """While it is entered, it reports the arithmetic of each matrix product and convolution."""
+
+    def __init__(self, report: Callable[[float], None]) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._report = report
+
+    def __enter__(self) -> "OperationCounter":
+        # The fused path of a Transformer in evaluation would hide its products in one operator.
+        self._fused = torch.backends.mha.get_fastpath_enabled()
+        torch.backends.mha.set_fastpath_enabled(False)
+        super().__enter__()  # type: ignore[no-untyped-call]
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        super().__exit__(*error)  # type: ignore[no-untyped-call]
+        torch.backends.mha.set_fastpath_enabled(self._fused)
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs, operator = kwargs or {}, func.overloadpacket
+        if torch.is_inference_mode_enabled():
+            # There, operators such as linear arrive whole, and not as the products that they are.
+            with OperationCounter(self._report):
+                if (result := func.decompose(*args, **kwargs)) is not NotImplemented:
+                    return result
+        result = func(*args, **kwargs)
+        if operator in flop_registry:
+            self._report(flop_registry[operator](*args, **kwargs, out_val=result))
+        elif operator.__name__ in _FORMULAS:
+            self._report(_FORMULAS[operator.__name__](*args))
+        return result
+
+
+@dataclass(frozen=True)
+class Prices:
+    """The arithmetic of one example: its forward pass alone, and its whole gradient."""
+
+    forward: float
+    gradient: float
+
+
+def measure_prices(model: nn.Module, outputs: Callable[[nn.Module], Tensor]) -> Prices:
+    """``outputs(model)`` must give a row for each of a few examples."""
+    counts: list[float] = []
+    with OperationCounter(counts.append), torch.enable_grad():
+        values = outputs(model)
+        forward = sum(counts)
+        if values.requires_grad:
+            torch.autograd.backward(values.sum())
+    if forward == 0:
+        raise InputError(
+            "the model's cost cannot be counted: it has no matrix product or convolution"
+        )
+    gradient = sum(counts) if sum(counts) > forward else 3 * forward
+    return Prices(forward / len(values), gradient / len(values))

@@ -1,0 +1,1 @@
+"""Studies for the paired audit, in which each seed forgets a fresh half of a pool."""
