@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy.stats import mannwhitneyu
 from torch import nn
 
 from forgetlib.arrays import Floats
@@ -17,11 +18,9 @@ from forgetlib.deep.methods.seeding import seeded
 from forgetlib.deep.methods.training import Examples
 from forgetlib.deep.study.design import Protocol, Settings
 from forgetlib.errors import InputError, require_choice
-from forgetlib.measure.attacks import normal_scores
-from forgetlib.measure.paired import resolution, statistic
 from forgetlib.seeds import stream
 
-_SURE = 0.999  # that a factory has seen the candidates, before a study is refused for it
+_FALSE_REFUSALS = 1e-3  # how often a factory that has seen no candidate is refused
 
 
 def check_arms(protocol: Protocol, methods: Mapping[str, Method], train_size: int = 1000) -> None:
@@ -55,16 +54,11 @@ def check_factory(make_model: Callable[[], nn.Module]) -> bool:
 
 def require_unseen_by_factory(candidates: Floats, unseen: Floats) -> None:
     """Refuse pretrained weights that score the candidates better than like, unseen examples."""
-    count = min(len(candidates), len(unseen))
-    if count == 0:
-        return
-    rng = stream(0, "factory check")
-    scores = np.concatenate([rng.permutation(part)[:count] for part in (candidates, unseen)])
-    z = statistic(normal_scores(scores), np.arange(2 * count) < count)
-    if z > resolution(1, _SURE):
+    chance = mannwhitneyu(candidates, unseen, alternative="greater").pvalue
+    if chance < _FALSE_REFUSALS:
         raise InputError(
             "make_model returns weights that have already seen the examples to forget: they fit "
-            f"them better than unseen ones (z = {z:.1f}), so retraining would not forget. "
+            f"them better than unseen ones (p = {chance:.1g}), so retraining would not forget. "
             "If the two sets only differ in difficulty, pass trust_factory=True"
         )
 

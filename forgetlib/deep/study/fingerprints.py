@@ -5,6 +5,7 @@ import hashlib
 import inspect
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from types import CodeType
 from typing import Any
@@ -95,7 +96,9 @@ def _function(function: Any, seen: set[int]) -> Iterator[str]:
     yield _source(function)
     names = dict.fromkeys(name for code in _nested(function.__code__) for name in code.co_names)
     read = [function.__globals__[name] for name in names if name in function.__globals__]
-    read += [cell.cell_contents for cell in function.__closure__ or ()]
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # a variable that has no value yet
+            read.append(cell.cell_contents)
     read += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
     for value in read:
         if not isinstance(value, list):  # a list that a function reads is usually its log

@@ -137,7 +137,7 @@ def _is_by_class(labels: Ints, forget: Ints) -> bool:
     classes, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
     found = np.bincount(codes[forget], minlength=len(classes))
     tails = hypergeom.sf(found - 1, len(labels), counts, len(forget))
-    return bool(len(classes) * tails.min() < 1e-6)
+    return bool(len(classes) * np.min(tails) < 1e-6)
 
 
 def _check_model(model: nn.Module, **groups: Examples) -> Prices | None:

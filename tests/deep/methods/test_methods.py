@@ -133,6 +133,21 @@ def test_scrub_leaves_its_teacher_on_the_forget_set_more_than_elsewhere(ask, ori
     assert loss(model, request.forget) > 1.5 * loss(original, request.forget)
 
 
+def test_scrubs_rewind_ends_nearer_the_error_on_unseen_examples_within_its_budget(ask, digits):
+    def gap(**settings):
+        request = ask(budget=6000, unseen=digits[1][:200])
+        model = methods.scrub(request, rate=0.02, rounds=8, ascent_rounds=1, **settings)
+        assert 0.95 * 6000 < request.ledger.cost <= 6000
+        errors = [
+            (margins(model, part) <= 0).double().mean() for part in (request.forget, digits[1])
+        ]
+        return abs(errors[0] - errors[1])
+
+    assert gap(rewind=True) < gap()
+    with pytest.raises(InputError, match="unseen examples"):
+        methods.scrub(ask(), rate=0.02, rewind=True)
+
+
 def test_scrub_ascends_in_its_first_rounds_only(ask):
     passes = []
     steps, count = alternate(

@@ -8,6 +8,7 @@ import pytest
 
 from forgetlib import deep
 from forgetlib.deep.records.format1 import outcomes_of
+from forgetlib.deep.study.paired.studies import PAIRED_STUDIES
 from forgetlib.deep.study.plan import full_runs, reported_runs, tuning_runs
 from forgetlib.deep.study.runner import execute_in_study
 from forgetlib.deep.study.tuning import score_trials
@@ -85,3 +86,25 @@ def test_the_manual_lists_the_grids():
     for arm in deep.load_study("methods").protocol.arms:
         listed = re.findall(r"\d\.\d+", manual_row(f"`{arm.method}`")[-1])
         assert list(map(float, listed)) == [x for settings in arm.grid for x in settings.values()]
+
+
+PAIRED_MANUAL = (book_folder() / "reference" / "paired_studies.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("study", PAIRED_STUDIES, ids=lambda study: study.name)
+def test_the_manual_describes_each_paired_study(study):
+    case, protocol = study.cases[0], study.protocol
+    cells = [
+        f"{2 + 2 * sum(case.blocks)}, width " + "; ".join(str(one.width) for one in study.cases),
+        f"{case.train_size:,}",
+        "; ".join(f"{pool.forgotten:,}" for pool in study.pools),
+        f"{protocol.recipe.epochs:g}",
+        f"{protocol.seeds}",
+        f"{sum(bool(arm.grid) for arm in protocol.arms) - 1}",
+    ]
+    assert f"| `{study.name}` | {' | '.join(cells)} |" in PAIRED_MANUAL
+
+
+def test_the_manuals_paired_study_file_is_valid(tmp_path):
+    (tmp_path / "mine.json").write_text(re.search(r"```json\n(.*?)```", PAIRED_MANUAL, re.S)[1])
+    assert deep.load_study(tmp_path / "mine.json").pools[0].kind == "mislabelled"

@@ -161,9 +161,17 @@ def test_another_study_is_not_mixed_into_a_record(study, folder):
 
 def test_the_one_worker_of_a_cluster_does_the_runs(record, study, tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr(PairedBench, "execute", None)  # here, but not in the worker's process
+    execute = PairedBench.execute
+
+    def on_a_worker(*arguments):
+        distributed.get_worker()  # raises in the caller's thread
+        return execute(*arguments)
+
+    monkeypatch.setattr(PairedBench, "execute", on_a_worker)
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with distributed.LocalCluster(n_workers=1, **options) as cluster:
+    with distributed.LocalCluster(
+        n_workers=1, processes=False, protocol="tcp", **options
+    ) as cluster:
         found = deep.run_study(study, tmp_path, scheduler=cluster.scheduler_address)
     pd.testing.assert_frame_equal(results(found), results(record))
 

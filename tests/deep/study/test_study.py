@@ -1,5 +1,6 @@
 """Whole studies on Digits: the command, resuming, workers and records."""
 
+import io
 import json
 import shutil
 import signal
@@ -215,6 +216,12 @@ def test_every_method_runs_on_cuda(study, tmp_path):
         ('"retrain"', '"salun"', "needs the arm retrain"),
         ('{"rate": 1e+30}', '{"lr": 1}', "settings of fine_tune"),
         ('{"rate": 1e+30}', '{"rate": "high"}', "names to numbers"),
+        ('{"rate": 1e+30}', '{"rate": -1}', "rate must be"),
+        (
+            '"arms": [',
+            '"arms": [{"method": "neggrad_plus", "rungs": [1], "grid": [{"rate": 1, "beta": 2}]},',
+            "beta must lie",
+        ),
         ("[0.5]", "[0.5, 0.5]", "none twice"),
         ('"cases"', '"case"', "lacks 'cases'"),
         ("}}", "", "not a valid study"),
@@ -258,11 +265,28 @@ def test_a_control_needs_the_rungs_of_its_arm(study):
         Case(train_size=10, blocks=[0])
 
 
+def test_changed_code_stops_a_resumption_unless_allowed(
+    record, study, folder, tmp_path, monkeypatch
+):
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    monkeypatch.setitem(METHODS, "fine_tune", lambda request, rate: request.original())
+    with pytest.raises(InputError, match="code of fine_tune changed"):
+        deep.run_study(study, tmp_path)
+    pd.testing.assert_frame_equal(
+        deep.run_study(study, tmp_path, allow_changes=True).runs, record.runs
+    )
+
+
+def sorted_by_cost(text):
+    return pd.read_csv(io.BytesIO(text)).sort_values("cost").to_csv(index=False).encode()
+
+
 @pytest.mark.parametrize(
     ("name", "damage", "cause"),
     [
         ("margins.npz", lambda text: text[:200], "damaged"),
         ("runs.csv", lambda text: b"\n".join(text.splitlines()[:-1]), "do not belong together"),
+        ("runs.csv", sorted_by_cost, "not in the order"),
         ("manifest.json", lambda text: text.replace(b'_version": 1', b'_version": 9'), "format 9"),
     ],
 )

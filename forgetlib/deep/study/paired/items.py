@@ -60,11 +60,11 @@ class Items(Examples):
         return _each_tensor(collated, lambda tensor: tensor.to(device))
 
     @property
-    def inputs(self) -> Any:  # type: ignore[override]
+    def inputs(self) -> Any:
         return self._pair[0]
 
     @property
-    def labels(self) -> Any:  # type: ignore[override]
+    def labels(self) -> Any:
         return self._pair[1]
 
     @property

@@ -1,0 +1,72 @@
+"""The chapter ``audit``: the paired audit on convex problems, where the level is known."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from scipy.special import log_softmax
+
+from forgetlib.arrays import Floats
+from forgetlib.convex import Softmax, noisy_starts
+from forgetlib.data.digits import load_digits
+from forgetlib.measure import PairedAudit, paired_audit, random_half
+from forgetlib.measure.paired import resolution
+from forgetlib.plots import style
+from forgetlib.privacy import exact_epsilon
+from forgetlib.seeds import stream
+
+
+def audit_digits(kappas: Floats, *, forgotten: int, seeds: int, seed: int) -> list[PairedAudit]:
+    """Noise alone, certified at each kappa, on Digits with a tenth of each training set forgotten.
+
+    A candidate's score is the logarithm of the probability of its label.
+    """
+    features, labels = load_digits()
+    order = stream(seed, "pool").permutation(len(labels))
+    pool, retained = order[: 2 * forgotten], order[2 * forgotten : 11 * forgotten]
+
+    def scores(weights: Floats) -> Floats:
+        logits = weights.reshape(len(weights), -1, features.shape[1]) @ features[pool].T
+        return np.asarray(log_softmax(logits, axis=1)[:, labels[pool], np.arange(len(pool))])
+
+    halves, released = [random_half(len(pool), run, seed=seed) for run in range(seeds)], []
+    for run, half in enumerate(halves):
+        rows = np.r_[pool[half], retained]
+        problem = Softmax(features[rows], labels[rows], forget=np.arange(forgotten))
+        noise_seed = int(stream(seed, "release", run).integers(2**62))
+        released.append(scores(noisy_starts(problem, kappas, runs=1, seed=noise_seed)[0]))
+    reference = scores(problem.retain_optimum[None])
+    return [paired_audit(one, halves, references=reference) for one in np.swapaxes(released, 0, 1)]
+
+
+def bounds_figure(panels: Mapping[str, tuple[str, Floats, Sequence[PairedAudit]]]) -> Figure:
+    """For each title: the name of a known level, its values, and the audit at each."""
+    figure, all_axes = style.new_figure(len(panels), height=4.2, sharey=True)
+    for axes, (title, (name, levels, audits)) in zip(all_axes, panels.items(), strict=True):
+        caught = np.array([audit.caught for audit in audits])
+        bounds, z = np.array([(audit.kappa_max, audit.z) for audit in audits])[caught].T
+        axes.plot(levels, levels, "--", color=style.INK, label="the known level")
+        axes.plot(levels[caught], 1 / z, "o", color=style.BLUE, label=r"estimate, $1/\bar z$")
+        axes.plot(levels[caught], bounds, "v", color=style.VERMILION, label="95% upper bound")
+        along_top = {"transform": axes.get_xaxis_transform(), "color": style.GREY}
+        axes.plot(levels[~caught], [0.97] * (~caught).sum(), "x", label="not caught", **along_top)
+        axes.axhline(audits[0].blind_from, linestyle=":", color=style.GREY, label="seeds' limit")
+        axes.set(xscale="log", yscale="log", xlabel=name, title=title)
+    all_axes[0].set_ylabel(r"$\kappa$ according to the audit")
+    handles, labels = all_axes[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=5, frameon=False)
+    return figure
+
+
+def reach_table(seed_counts: Sequence[int], *, delta: float) -> pd.DataFrame:
+    """The largest kappa that each number of seeds can expect to see, and its epsilon."""
+    kappas = [1 / resolution(count) for count in seed_counts]
+    epsilons = [exact_epsilon(kappa=kappa, delta=delta) for kappa in kappas]
+    return pd.DataFrame({"Seeds": seed_counts, "Largest κ seen": kappas, "Its ε": epsilons})
+
+
+def seeds_to_see(kappa: float) -> int:
+    """How many seeds catch a method of this level about half the time, under a flawless attack."""
+    return math.ceil((kappa * resolution(1)) ** 2)

@@ -1,0 +1,351 @@
+"""The paired study on a reader's own model, data, trainer and methods."""
+
+import copy
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from torch import nn
+from torch.nn.functional import cross_entropy, mse_loss
+from torch.utils.data import DataLoader, Dataset, RandomSampler
+
+from forgetlib import InputError, deep
+from forgetlib.deep.study.fingerprints import code_fingerprint
+
+GENERATOR = torch.Generator().manual_seed(0)
+INPUTS = torch.randn(260, 60, generator=GENERATOR)
+LABELS = (INPUTS[:, :3] + 0.7 * torch.randn(260, 3, generator=GENERATOR)).argmax(1)
+
+
+def linear():
+    return nn.Linear(60, 3)
+
+
+def batches(data, budget):
+    return DataLoader(data, 40, sampler=RandomSampler(data, num_samples=budget))
+
+
+def train(model, data, budget, rate=0.1):
+    optimiser = torch.optim.Adam(model.parameters(), rate)
+    for inputs, labels in batches(data, budget):
+        optimiser.zero_grad()
+        cross_entropy(model(inputs), labels).backward()
+        optimiser.step()
+
+
+def start_again(model, retain, forget, budget):
+    model.reset_parameters()
+    train(model, retain, budget)
+    return model
+
+
+def idle(model, retain, forget, budget):
+    pass
+
+
+ARGUMENTS = {
+    "make_model": linear,
+    "data": (INPUTS[:180], LABELS[:180]),
+    "unseen": (INPUTS[180:], LABELS[180:]),
+    "forget": 50,
+    "epochs": 6,
+    "train": train,
+    "unlearn": idle,
+    "budgets": [0.5],
+    "seeds": 2,
+}
+
+
+def audit(**changes):
+    return deep.audit_unlearning(**ARGUMENTS | changes)
+
+
+def by_method(record):
+    return deep.audit_table(record).set_index("method")
+
+
+def results(record):
+    return record.runs.drop(columns=["cpu_seconds", "wall_seconds"])
+
+
+@pytest.fixture(scope="module")
+def record():
+    return audit(unlearn=[idle, start_again, "fine_tune"], settings={"fine_tune": [{"rate": 0.01}]})
+
+
+def test_what_keeps_the_forget_set_is_caught_and_what_does_not_is_not(record):
+    assert deep.control_table(record)["status"].item() == "valid"
+    table = by_method(record)
+    assert np.isfinite(table["kappa_max"]).to_dict() == {
+        "nothing": True,
+        "idle": True,
+        "fine_tune": True,
+        "oracle": False,
+        "retrain": False,
+        "start_again": False,
+    }
+    assert table.loc[["idle", "start_again", "retrain"], "cost"].tolist() == [0, 0.5, 0.5]
+    assert list(deep.audit_diagrams(record)) == ["idle", "start_again", "fine_tune"]
+
+
+def plain(model, inputs, labels):
+    cross_entropy(model(inputs), labels).backward()
+
+
+def by_forward(model, inputs, labels):
+    cross_entropy(model.forward(inputs), labels).backward()
+
+
+def by_weights(model, inputs, labels):
+    cross_entropy(inputs @ model.weight.T + model.bias, labels).backward()
+
+
+def by_vmap(model, inputs, labels):
+    def loss(weights, row, label):
+        return cross_entropy(torch.func.functional_call(model, weights, row), label)
+
+    weights = {name: value.detach() for name, value in model.named_parameters()}
+    torch.vmap(torch.func.grad(loss), in_dims=(None, 0, 0))(weights, inputs, labels)
+
+
+def by_inference(model, inputs, labels):
+    with torch.inference_mode():  # this model's forward pass is half of its gradient
+        model(inputs), copy.deepcopy(model)(inputs)
+
+
+CALLS = [plain, by_forward, by_weights, by_vmap, by_inference]
+
+
+def test_cost_is_counted_however_the_model_is_called():
+    def probe(model, retain, forget, budget, way):
+        CALLS[way](model, INPUTS[:30], LABELS[:30])
+
+    ways = {"probe": [{"way": way} for way in range(len(CALLS))]}
+    runs = audit(unlearn=probe, settings=ways, epochs=1).runs.query(
+        "method == 'probe' and seed == 0"
+    )
+    assert runs["cost"].tolist() == [30] * len(CALLS)
+
+
+@pytest.mark.parametrize("call", CALLS[1:])
+def test_the_fixed_set_call_counts_them_too(call):
+    def probe(request):
+        call(model := request.original(), INPUTS[:30], LABELS[:30])
+        request.train.inputs.zero_()
+        return model
+
+    inputs = INPUTS[:180].clone()
+    arms = [deep.Arm(method="probe", rungs=[0.5], grid=[{}])]
+    arms.append(deep.Arm(method="retrain", rungs=[0.5], grid=[{"rate": 0.1}]))
+    found = deep.measure_unlearning(
+        linear,
+        train=(inputs, LABELS[:180]),
+        unseen=ARGUMENTS["unseen"],
+        forget=range(20),
+        recipe=deep.Recipe(epochs=1),
+        arms=arms,
+        own_methods={"probe": probe},
+        seeds=2,
+    )
+    expected = 2 * 30 / 3 if call is by_inference else 30  # a watched forward pass costs a third
+    assert set(found.runs.query("method == 'probe'")["cost"]) == {expected}
+    assert torch.equal(inputs, INPUTS[:180])
+
+
+def test_changed_weights_at_no_cost_are_an_error():
+    def in_numpy(model, retain, forget, budget):
+        model.weight.data.numpy()[:] *= 0.5
+
+    with pytest.raises(InputError, match="in_numpy changed the weights, but no cost"):
+        audit(unlearn=in_numpy, epochs=1)
+
+
+class Rows(Dataset):
+    """Hands out views of its tensors, as a reader's data set may."""
+
+    def __init__(self, inputs, labels):
+        self.inputs, self.labels = inputs, labels
+
+    def __len__(self):
+        return len(self.labels)
+
+    def __getitem__(self, index):
+        return self.inputs[index], int(self.labels[index])
+
+
+def test_a_method_changes_neither_the_callers_data_nor_another_run(record):
+    def vandal(model, retain, forget, budget):
+        for part in (retain, forget):
+            for index in range(len(part)):
+                part[index][0].zero_()
+        model(INPUTS[:1])
+        model.weight.data.zero_()
+
+    data, state = Rows(INPUTS[:180].clone(), LABELS[:180]), torch.get_rng_state()
+    found = audit(data=data, unlearn=[vandal, start_again, idle])
+    assert torch.equal(data.inputs, INPUTS[:180])
+    assert torch.equal(torch.get_rng_state(), state)
+    others = ["start_again", "idle"]
+    pd.testing.assert_frame_equal(by_method(found).loc[others], by_method(record).loc[others])
+
+
+def test_a_regression_fits_with_its_own_error_and_dictionaries():
+    values = INPUTS[:, 0] + torch.randn(260, generator=torch.Generator().manual_seed(1))
+    rows = [{"x": x, "y": y} for x, y in zip(INPUTS, values, strict=True)]
+
+    def error(model, batch):
+        return mse_loss(model(batch["x"])[:, 0], batch["y"], reduction="none")
+
+    def fit(model, data, budget):
+        optimiser = torch.optim.SGD(model.parameters(), 0.1)
+        for batch in batches(data, budget):
+            optimiser.zero_grad()
+            error(model, batch).mean().backward()
+            optimiser.step()
+
+    own = {"data": rows[:180], "unseen": rows[180:], "train": fit, "error": error}
+    found = audit(make_model=lambda: nn.Linear(60, 1), targets=[2], **own)
+    verdicts = deep.headline_table(found).set_index("method")["verdict"]
+    assert verdicts["idle"] == "faster, caught"
+    with pytest.raises(InputError, match="give targets"):
+        audit(**own)
+
+
+def test_a_factory_may_be_pretrained_but_not_on_the_candidates():
+    noise = torch.randint(3, (260,), generator=torch.Generator().manual_seed(2))
+    data, unseen = (INPUTS[:100], noise[:100]), (INPUTS[100:], noise[100:])
+
+    def factory(rows):
+        torch.manual_seed(0)
+        train(model := linear(), Rows(INPUTS[rows], noise[rows]), 3000)
+        return lambda: copy.deepcopy(model)
+
+    options = {"data": data, "unseen": unseen, "forget": range(70), "epochs": 1}
+    assert len(audit(make_model=factory(slice(70, 100)), **options).runs)
+    checkpoint = factory(slice(100))
+    with pytest.raises(InputError, match="already seen"):
+        audit(make_model=checkpoint, **options)
+    assert len(audit(make_model=checkpoint, trust_factory=True, **options).runs)
+    with pytest.raises(InputError, match="already seen"):
+        deep.measure_unlearning(checkpoint, train=data, unseen=unseen, forget=range(50))
+
+
+def test_a_forget_set_too_small_to_show_anything_cannot_tell():
+    assert set(deep.headline_table(audit(forget=1, epochs=1))["verdict"]) == {"void: cannot tell"}
+
+
+def test_a_class_gets_the_class_test():
+    rows = np.flatnonzero(LABELS[:180] == 2)
+    found = audit(forget=rows, unlearn=[idle, start_again], seeds=4)
+    table = by_method(found)
+    assert table.loc[["idle", "start_again"], "class_test"].tolist() == ["caught", "not caught"]
+    assert table.loc["idle", "class_accuracy"] > 2 * table.loc["start_again", "class_accuracy"]
+
+
+@pytest.mark.parametrize(
+    ("forget", "verdict"),
+    [([0, 1], "void: cannot tell"), (np.flatnonzero(LABELS[:180] == 2), "void: a class needs")],
+)
+def test_the_fixed_set_call_gives_no_verdict_where_it_has_none(forget, verdict):
+    arms = [deep.Arm(method="retrain", rungs=[0.5], grid=[{"rate": 0.1}])]
+    parts = {"train": ARGUMENTS["data"], "unseen": ARGUMENTS["unseen"], "forget": forget}
+    found = deep.measure_unlearning(linear, **parts, arms=arms, recipe=deep.Recipe(epochs=2))
+    assert deep.speedup_table(found)["verdict"].str.startswith(verdict).all()
+
+
+def test_a_second_call_resumes_and_notices_changes(tmp_path):
+    calls = []
+
+    def counted(model, data, budget):
+        calls.append(budget)
+        train(model, data, budget)
+
+    options = {"train": counted, "epochs": 1, "out": tmp_path}
+    first = audit(**options)
+    done = len(calls)
+    pd.testing.assert_frame_equal(audit(**options).runs, first.runs)
+    assert len(calls) == done
+    wider = audit(**options, unlearn=[idle, start_again]).runs
+    pd.testing.assert_frame_equal(
+        wider.query("method != 'start_again'").reset_index(drop=True), first.runs
+    )
+    for change, cause in [
+        ({"train": train}, "code of retrain changed"),
+        ({"data": (2 * INPUTS[:180], LABELS[:180])}, "the data changed"),
+        ({"forget": range(100)}, "another forget set"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            audit(**options | change)
+
+
+def test_a_changed_constant_or_helper_changes_a_fingerprint():
+    def written(rate, helper="x"):
+        scope = {"__name__": "mine"}
+        exec(
+            f"RATE = {rate}\ndef step(x): return {helper}\ndef run(x): return RATE * step(x)", scope
+        )
+        return code_fingerprint(scope["run"])
+
+    assert written(1) == written(1)
+    assert len({written(1), written(2), written(1, "-x")}) == 3
+
+
+def test_workers_give_the_same_record_and_the_data_stays_out_of_the_task_graph(record):
+    distributed = pytest.importorskip("distributed")
+
+    def elsewhere(model, retain, forget, budget):
+        distributed.get_worker()  # raises in the caller's thread
+
+    elsewhere.__name__ = "idle"
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with distributed.LocalCluster(
+        n_workers=1, processes=False, protocol="tcp", **options
+    ) as cluster:
+        sizes = []
+
+        class Graphs(distributed.SchedulerPlugin):
+            def update_graph(self, scheduler, *, keys, **_):
+                specs = (scheduler.tasks[key].run_spec for key in keys)
+                sizes.extend(len(distributed.protocol.pickle.dumps(spec)) for spec in specs)
+
+        cluster.scheduler.add_plugin(Graphs())
+        found = audit(unlearn=elsewhere, scheduler=cluster.scheduler_address)
+    assert sizes and max(sizes) < 2000
+    pd.testing.assert_frame_equal(by_method(found).loc[["idle"]], by_method(record).loc[["idle"]])
+
+
+def test_two_local_workers_give_the_same_record():
+    def brief(model, data, budget):
+        inputs, labels = next(iter(DataLoader(data, 40, shuffle=True)))
+        cross_entropy(model(inputs), labels).backward()
+        model.weight.data -= model.weight.grad
+
+    options = {"make_model": lambda: nn.Linear(60, 3), "train": brief, "unlearn": "fine_tune"}
+    pd.testing.assert_frame_equal(results(audit(**options, jobs=2)), results(audit(**options)))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"forget": 90}, "twice as many"),
+        ({"forget": [0.5, 2]}, "forget must be"),
+        ({"forget": [1, 1]}, "must differ"),
+        ({"data": INPUTS}, "must be a Dataset"),
+        ({"data": islice(INPUTS, 9)}, "must be a Dataset"),
+        ({"data": (INPUTS, LABELS[:9])}, "a row for each example"),
+        ({"data": (INPUTS, INPUTS[:, 0])}, "need a score or an error"),
+        ({"unseen": (INPUTS[:9], LABELS[:9])}, "at least 30"),
+        ({"unlearn": lambda model: None}, r"must take \(model, retain, forget, budget\)"),
+        ({"unlearn": "magic"}, "must be one of"),
+        ({"unlearn": [idle, idle]}, "idle is taken"),
+        ({"settings": {"idel": [{}]}}, "settings names idel"),
+        ({"settings": {"idle": [{"rate": 1}]}}, "rate="),
+        ({"score": lambda model, batch: torch.zeros(()), "targets": [1]}, "one number for each"),
+        ({"make_model": linear()}, "not a network"),
+    ],
+)
+def test_bad_input_is_named(change, cause):
+    with pytest.raises(InputError, match=cause):
+        audit(**change)
