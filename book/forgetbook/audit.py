@@ -43,7 +43,7 @@ def audit_digits(kappas: Floats, *, forgotten: int, seeds: int, seed: int) -> li
 
 def bounds_figure(panels: Mapping[str, tuple[str, Floats, Sequence[PairedAudit]]]) -> Figure:
     """For each title: the name of a known level, its values, and the audit at each."""
-    figure, all_axes = style.new_figure(len(panels), height=4.2, sharey=True)
+    figure, all_axes = style.new_figure(len(panels), height=4.2)
     for axes, (title, (name, levels, audits)) in zip(all_axes, panels.items(), strict=True):
         caught = np.array([audit.caught for audit in audits])
         bounds, z = np.array([(audit.kappa_max, audit.z) for audit in audits])[caught].T
@@ -54,6 +54,7 @@ def bounds_figure(panels: Mapping[str, tuple[str, Floats, Sequence[PairedAudit]]
         axes.plot(levels[~caught], [0.97] * (~caught).sum(), "x", label="not caught", **along_top)
         axes.axhline(audits[0].blind_from, linestyle=":", color=style.GREY, label="seeds' limit")
         axes.set(xscale="log", yscale="log", xlabel=name, title=title)
+        axes.tick_params(which="minor", labelbottom=False, labelleft=False)
     all_axes[0].set_ylabel(r"$\kappa$ according to the audit")
     handles, labels = all_axes[0].get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside lower center", ncols=5, frameon=False)
