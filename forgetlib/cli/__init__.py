@@ -9,7 +9,7 @@ import typer
 
 from forgetlib.errors import InputError
 
-_COMMANDS = ("phase", "bounds", "ratio", "run", "book", "study")
+_COMMANDS = ("phase", "bounds", "ratio", "halves", "audit", "run", "book", "study")
 _BAD_INPUT = 2
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)

@@ -1,96 +1,118 @@
 """``forgetlib ratio``: the complexity ratio from a reader's own logs."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Option
 
 from forgetlib.errors import InputError
 
-if TYPE_CHECKING:
-    from forgetlib.measure import PhaseDiagram
-
-_MOST_CELLS_PRINTED = 12
+_RESULTS = ("ratio.csv", "ratio.png", "ratio.pdf", "curves.png", "curves.pdf", "manifest.json")
 
 
 def ratio(
-    file: Annotated[
-        Path,
+    files: Annotated[
+        list[str],
         typer.Argument(
-            help="CSV, TSV or .npz with the columns method, seed, cost, excess and, optionally, "
-            "leakage. The method retrain is the baseline."
+            metavar="[NAME=]FILE...",
+            help="Each run's log, as NAME=FILE; a repeated NAME is another seed. Or one file with "
+            "the columns method and seed, or a Weights & Biases export.",
         ),
     ],
     out: Annotated[Path, Option(help="Folder for ratio.csv, the figures and manifest.json.")],
+    metric: Annotated[str, Option(help="The column of scores.")] = "excess",
+    cost: Annotated[str, Option(help="The column of work done, such as epoch or step.")] = "cost",
+    higher_is_better: Annotated[
+        bool | None,
+        Option(
+            "--higher-is-better/--lower-is-better",
+            help="The metric's direction. By default lower is better, and a rising one is refused.",
+        ),
+    ] = None,
+    reference: Annotated[
+        float | None, Option(help="The score with no excess. By default, the baseline's best mean.")
+    ] = None,
+    baseline: Annotated[str, Option(help="The method that retrains.")] = "retrain",
+    target: Annotated[
+        list[float] | None, Option(help="A value of the metric to reach; may be repeated.")
+    ] = None,
     excess: Annotated[
-        list[float] | None, Option(help="A target; may be repeated. By default, a grid.")
+        list[float] | None,
+        Option(
+            help="A target, as a distance from the reference; may be repeated. By default, a grid."
+        ),
     ] = None,
     leakage: Annotated[
         list[float] | None, Option(help="A leakage tolerance; may be repeated. By default, a grid.")
     ] = None,
+    leakage_column: Annotated[
+        str | None, Option(help="The column of leakage, if it is not called leakage.")
+    ] = None,
+    from_zero: Annotated[
+        bool | None,
+        Option(help="Whether cost 0 follows the first epoch or step. By default, the log decides."),
+    ] = None,
     decimal: Annotated[
         str | None, Option(help="The decimal mark, . or , if the file does not reveal it.")
     ] = None,
+    encoding: Annotated[str | None, Option(help="The files' encoding, if it is not UTF-8.")] = None,
     seed: Annotated[int, Option(help="Seed of the bootstrap.")] = 0,
 ) -> None:
     """Turn curves logged from any model into the ratio table and diagram."""
-    import hashlib
-    import warnings
-
+    from forgetlib.cli.results import refuse_overwriting, save_figures, sha256_of
     from forgetlib.data.logs import load_logs
     from forgetlib.files import output_folder, write_manifest, write_text
-    from forgetlib.measure.methods import compare_methods, ratio_table
     from forgetlib.notebooks.export import csv_text
     from forgetlib.plots.logs import logged_curves_figure, ratio_figure
-    from forgetlib.plots.style import save_figure
 
-    file = file.expanduser()
-    logs = load_logs(file, decimal=decimal)
-    if file.resolve() == (out / "ratio.csv").resolve():
-        raise InputError(f"the results would overwrite {file}: choose another --out")
-    diagrams = compare_methods(
-        logs.retrain, logs.methods, targets=excess, tolerances=leakage, seed=seed
+    named = [_name_and_path(word) for word in files]
+    paths = [path for _, path in named]
+    logs = load_logs(
+        named,
+        metric=metric,
+        cost=cost,
+        higher_is_better=higher_is_better,
+        reference=reference,
+        baseline=baseline,
+        leakage_column=leakage_column,
+        from_zero=from_zero,
+        decimal=decimal,
+        encoding=encoding,
     )
+    refuse_overwriting(paths, out, _RESULTS)
+    comparison = logs.compare(target=target, excess=excess, leakage=leakage, seed=seed)
     output_folder(out)
     for notice in logs.notices:
         print(f"Notice: {notice}")
 
-    write_text(out / "ratio.csv", csv_text(ratio_table(diagrams)))
-    with warnings.catch_warnings(record=True) as caught:
-        save_figure(ratio_figure(diagrams), out / "ratio")
-        save_figure(logged_curves_figure(logs.retrain, logs.methods), out / "curves")
-    if any("missing from font" in str(warning.message) for warning in caught):
-        print(
-            "Notice: The figures' font lacks some letters of a method's name; ratio.csv has them."
-        )
-    with file.open("rb") as contents:
-        digest = hashlib.file_digest(contents, "sha256").hexdigest()
-    parameters = {"source": str(file), "excess": excess, "leakage": leakage, "decimal": decimal}
-    write_manifest(out, parameters=parameters, seed=seed, data_sha256=digest)
-    for name, diagram in diagrams.items():
-        _print_method(name, diagram)
-    print(
-        f"Wrote ratio.csv, ratio.png, ratio.pdf, curves.png, curves.pdf and manifest.json to {out}"
-    )
+    write_text(out / "ratio.csv", csv_text(comparison.table()))
+    save_figures(out, ratio=ratio_figure(comparison), curves=logged_curves_figure(logs))
+    parameters = {
+        "source": " ".join(f"{name}={path}" if name else str(path) for name, path in named),
+        "excess": excess,
+        "leakage": leakage,
+        "decimal": decimal,
+        "metric": metric,
+        "cost": cost,
+        "higher_is_better": logs.metric.higher_is_better,
+        "reference": logs.metric.reference,
+        "baseline": baseline,
+        "target": target,
+        "leakage_column": leakage_column,
+        "from_zero": from_zero,
+        "encoding": encoding,
+    }
+    write_manifest(out, parameters=parameters, seed=seed, data_sha256=sha256_of(paths))
+    print(comparison)
+    print(f"Wrote {', '.join(_RESULTS[:-1])} and {_RESULTS[-1]} to {out}")
 
 
-def _print_method(name: str, diagram: "PhaseDiagram") -> None:
-    import math
-
-    print(f"{name}:", ", ".join(f"{count} {regime}" for regime, count in diagram.counts().items()))
-    if diagram.ratio.size > _MOST_CELLS_PRINTED:
-        return
-    for cell in diagram.table().to_dict("records"):
-        costs = (
-            f"{cell[time]:,.10g}" if cell[time] < math.inf else "not reached"
-            for time in ("t_unlearn", "t_retrain")
-        )
-        line = "  excess {excess:g}" + (
-            ", leakage {leakage:g}" if cell["leakage"] < math.inf else ""
-        )
-        line += ": {regime}; cost {}, retrain {}"
-        line += "" if math.isnan(cell["ratio"]) else "; ratio {ratio:.3g}"
-        if not math.isnan(cell["ratio_low"]):
-            line += " (95% interval {ratio_low:.3g} to {ratio_high:.3g})"
-        print(line.format(*costs, **{str(key): value for key, value in cell.items()}))
+def _name_and_path(word: str) -> tuple[str | None, Path]:
+    """A path may hold an equals sign too, as in ``lr=0.1/log.csv``."""
+    name, joined, file = word.partition("=")
+    if not joined or Path(word).expanduser().exists():
+        return None, Path(word).expanduser()
+    if not (name.strip() and file):
+        raise InputError(f"{word!r} is neither a file nor NAME=FILE")
+    return name.strip(), Path(file).expanduser()

@@ -1,24 +1,28 @@
-"""Curves logged from any model: rows of method, seed, cost, excess and perhaps leakage."""
+"""Curves logged from any model, by any training tool."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from forgetlib.arrays import Floats, Ints
-from forgetlib.data.cells import folded, is_missing, listed, quoted
+from forgetlib.arrays import Floats
+from forgetlib.data.cells import folded, listed, quoted
+from forgetlib.data.evaluations import Evaluations, evaluations
 from forgetlib.data.limits import MAX_COSTS, MAX_METHODS, MAX_RUNS, require_within
-from forgetlib.data.reading import read_sheet
-from forgetlib.data.sheet import Sheet, spelled
+from forgetlib.data.log_files import Columns, Run, find_runs, read_log, require_column, spells
+from forgetlib.data.sheet import spelled
 from forgetlib.errors import InputError
 from forgetlib.measure import CostCurves
+from forgetlib.measure.comparison import Comparison, Metric
+from forgetlib.measure.methods import LoggedCurves, compare_methods
 
 __all__ = ["Logs", "load_logs"]
 
-_BASELINE = "retrain"
-_REQUIRED = ("method", "seed", "cost", "excess")
+File = Path | str
+_LEAST_GAIN = 0.25  # of its later loss, for a curve to count as improving at first
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,129 +33,258 @@ class Logs:
     methods: Mapping[str, CostCurves]
     notices: tuple[str, ...]
     """One sentence for everything that was skipped, assumed or filled in."""
+    metric: Metric = Metric()  # noqa: RUF009 (it is frozen)
+    """How the logged scores became the curves' excess."""
+    baseline: str = "retrain"
+    cost: str = "cost"
+    """The name of the column that gave the costs."""
+
+    def compare(
+        self,
+        *,
+        target: ArrayLike | None = None,
+        excess: ArrayLike | None = None,
+        leakage: ArrayLike | None = None,
+        seed: int = 0,
+    ) -> Comparison:
+        """Each method's cost against the baseline's. Print the result, or take its ``table()``.
+
+        :param target: one or more values of the logged metric, such as an accuracy of 0.9.
+        :param excess: targets given as distances from the reference. With neither, a grid.
+        :param leakage: one or more tolerances. By default a grid, if leakage was logged.
+        """
+        given = [] if excess is None else [np.ravel(excess)]
+        given += [] if target is None else [self.metric.excess_of(np.ravel(target))]
+        targets = np.concatenate(given) if given else None
+        diagrams = compare_methods(
+            self.retrain, self.methods, targets=targets, tolerances=leakage, seed=seed
+        )
+        ends = {name: float(curves.cost[-1]) for name, curves in self.methods.items()}
+        return Comparison(diagrams, self.metric, self.baseline, ends, float(self.retrain.cost[-1]))
 
 
-def load_logs(file: Path | str, *, decimal: str | None = None) -> Logs:
-    """Read a CSV, TSV or ``.npz`` log, whose format :doc:`/book/reference/own_data` gives.
+def load_logs(
+    file: File | Mapping[str, File | Sequence[File]] | Sequence[tuple[str | None, File]],
+    *,
+    decimal: str | None = None,
+    metric: str = "excess",
+    cost: str = "cost",
+    higher_is_better: bool | None = None,
+    reference: float | None = None,
+    baseline: str = "retrain",
+    leakage_column: str | None = None,
+    from_zero: bool | None = None,
+    encoding: str | None = None,
+) -> Logs:
+    """Read logs as training tools write them. :doc:`/book/reference/logs` gives the formats.
 
-    Rows may come in any order. Where a method's runs were logged at different costs, each run
-    keeps its last logged scores until its next row: nothing is interpolated.
+    .. code-block:: python
+
+        files = {"retrain": ["a.csv", "b.csv"], "mine": "c.csv"}
+        logs = load_logs(files, metric="val_acc", cost="epoch", higher_is_better=True)
+        print(logs.compare(target=0.9))
+
+    :param file: one file that names its methods, or each method's files, one for each seed, as a
+        mapping or as pairs.
+    :param metric: the column of scores. Lower is taken to be better, but a metric that rises with
+        the cost is refused unless ``higher_is_better`` is given.
+    :param reference: the score that has no excess. By default it is the baseline's best mean, or 0
+        for a column called ``excess``.
+    :param from_zero: whether a cost of 0 follows the first epoch or step. By default the log's
+        shape decides, with a notice.
     """
-    sheet = read_sheet(file, expect=_REQUIRED, decimal=decimal)
-    method, seed, cost, excess = map(sheet.find, _REQUIRED)
-    leakage = sheet.find("leakage") if sheet.matches("leakage") else None
-    notices = list(sheet.notices)
-    used = (method, seed, cost, excess, leakage)
-    if unused := [name for name in sheet.columns if name not in used]:
-        notices.append(f"These columns are not used: {listed(unused)}.")
+    if reference is not None and not np.isfinite(reference):
+        raise InputError(f"the reference must be a finite number, not {reference}")
+    notices: list[str] = []
+    wanted, runs, source = Columns(cost, metric, leakage_column), [], ""
+    for name, path in _named_files(file):
+        sheet = read_log(path, wanted, decimal=decimal, encoding=encoding)
+        # The logs of one tool often share their last name, so messages give the whole path.
+        sheet = replace(sheet, source=str(path)) if name else sheet
+        notices += sheet.notices
+        runs += find_runs(sheet, name, wanted, notices)
+        source = "the set of logs" if source else sheet.source
+    by_method = _by_method(runs, baseline, source, notices)
+    unlearning = [run for name, each in by_method.items() if name != baseline for run in each]
+    if leakage_column and not unlearning[0].columns.leakage:
+        require_column(unlearning[0].sheet, leakage_column, "--leakage-column")
+    judged = _leakage_is_logged(unlearning, notices)
+    is_excess = folded(metric) == "excess"
+    series = {
+        name: [
+            evaluations(
+                run,
+                sparse=not (is_excess and run.seed),
+                judge_leakage=judged and name != baseline,
+                from_zero=from_zero,
+                notices=notices,
+            )
+            for run in each
+        ]
+        for name, each in by_method.items()
+    }
+    _require_one_way_of_counting([run for each in series.values() for run in each], from_zero)
+    sign = -1.0 if higher_is_better else 1.0
+    curves = {name: _aligned(name, each, sign, notices) for name, each in series.items()}
+    _require_improvement(curves, baseline, metric, higher_is_better, notices)
 
-    runs = _runs(sheet, method, seed, notices)
-    costs = sheet.require_finite(cost, sheet.numbers(cost))
-    for row in np.flatnonzero(costs < 0)[:1]:
-        raise sheet.refusal(int(row), cost, f"{costs[row]:g} is negative")
-    excesses = _scores(sheet, excess, np.arange(len(sheet)))
-    if diverged := np.count_nonzero(np.isinf(excesses)):
-        notices.append(f"{diverged:,} row(s) have an infinite excess, and meet no target.")
-    leakages = {} if leakage is None else _leakages(sheet, leakage, runs, notices)
-
-    curves = {}
-    for name, rows in runs.items():
-        scores = np.stack([excesses, leakages[name]]) if name in leakages else excesses[None]
-        ordered = [_in_order(sheet, cost, run, costs, scores, notices) for run in rows]
-        curves[name] = _aligned(sheet, name, ordered, costs, scores, notices)
+    scale = Metric()
+    if not is_excess or higher_is_better or reference is not None:
+        scale = _scale(curves[baseline], metric, sign, reference, notices)
+        curves = {name: each.measured_from(sign * scale.reference) for name, each in curves.items()}
     if single := [name for name, each in curves.items() if each.runs == 1]:
         notices.append(f"A single seed gives no interval: {listed(single)}.")
-    return Logs(curves.pop(_BASELINE), curves, tuple(dict.fromkeys(notices)))
+    return Logs(curves.pop(baseline), curves, tuple(dict.fromkeys(notices)), scale, baseline, cost)
 
 
-def _names(sheet: Sheet, column: str) -> list[str]:
-    texts = sheet.texts(column)
-    if missing := {text for text in set(texts) if is_missing(text)}:
-        row = next(row for row, text in enumerate(texts) if text in missing)
-        raise sheet.missing(row, column, texts[row])
-    return texts
+def _named_files(
+    files: File | Mapping[str, File | Sequence[File]] | Sequence[tuple[str | None, File]],
+) -> Iterator[tuple[str | None, Path]]:
+    if isinstance(files, Mapping):
+        lists = {n: [f] if isinstance(f, Path | str) else f for n, f in files.items()}
+        files = [(name, file) for name, each in lists.items() for file in each]
+    pairs = [(None, files)] if isinstance(files, Path | str) else files
+    if not pairs:
+        raise InputError("no log was given")
+    seen = set()
+    for name, file in pairs:
+        path = Path(file).expanduser()
+        if (key := (name and folded(name), path.resolve())) in seen:
+            raise InputError(f"{path} is given twice, and one run cannot count as two seeds")
+        seen.add(key)
+        yield name, path
 
 
-def _runs(sheet: Sheet, method: str, seed: str, notices: list[str]) -> dict[str, list[Ints]]:
-    """Each method's runs, as row numbers, sorted by seed so that the bootstrap pairs like seeds."""
-    methods, seeds = _names(sheet, method), _names(sheet, seed)
-    first_spelling, names = {_BASELINE: _BASELINE}, {}
-    for text in dict.fromkeys(methods):
-        names[text] = first_spelling.setdefault(folded(text).rstrip("."), text)
-        if names[text] != text:
-            notices.append(f"Method {quoted(text)} is taken to be {quoted(names[text])}.")
-    if _BASELINE not in names.values():
+def _by_method(
+    runs: list[Run], baseline: str, source: str, notices: list[str]
+) -> dict[str, list[Run]]:
+    """Each method's runs, sorted by seed so that the bootstrap pairs like seeds."""
+    first_spelling = {folded(baseline).rstrip("."): baseline}
+    found: dict[str, dict[object, Run]] = defaultdict(dict)
+    for index, run in enumerate(runs):
+        name = first_spelling.setdefault(folded(run.method).rstrip("."), run.method)
+        if name != run.method:
+            notices.append(f"Method {quoted(run.method)} is taken to be {quoted(name)}.")
+        if twin := found[name].get(run.seed):
+            if twin.sheet is not run.sheet:
+                raise InputError(
+                    f"seed {run.seed} of {quoted(name)} is in both {twin.sheet.source} "
+                    f"and {run.sheet.source}"
+                )
+            run = replace(run, rows=np.union1d(twin.rows, run.rows))
+        found[name][run.seed or index] = run
+    if baseline not in found:
         raise InputError(
-            f"{sheet.source} has no method 'retrain', the baseline; it has {listed(names)}"
+            f"{source} has no method {quoted(baseline)}, the baseline; it has {listed(found)}. "
+            "Name another with --baseline"
         )
-    if len(first_spelling) == 1:
-        raise InputError(f"{sheet.source} has no method to compare with 'retrain'")
-    require_within(MAX_METHODS, len(first_spelling) - 1, sheet.source, "methods beside 'retrain'")
-
-    same_seed = {text: text.removesuffix(".0") for text in set(seeds)}
-    rows: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for row, (text, run) in enumerate(zip(methods, seeds, strict=True)):
-        rows[names[text]][same_seed[run]].append(row)
-    for name in rows:
-        for has, lacks in ((_BASELINE, name), (name, _BASELINE)):
-            if absent := sorted(rows[has].keys() - rows[lacks].keys()):
+    if len(found) == 1:
+        raise InputError(f"{source} has no method to compare with {quoted(baseline)}")
+    require_within(MAX_METHODS, len(found) - 1, source, f"methods beside {quoted(baseline)}")
+    seeds = {name: {run.seed for run in each.values() if run.seed} for name, each in found.items()}
+    for name, each in found.items():
+        require_within(MAX_RUNS, len(each), f"method {quoted(name)}", "seeds")
+        for has, lacks in ((baseline, name), (name, baseline)):
+            if seeds[lacks] and (absent := sorted(seeds[has] - seeds[lacks])):
                 notices.append(
                     f"Method {quoted(lacks)} lacks the seed(s) {listed(absent)} of {quoted(has)}. "
                     "Each is averaged over the runs that it has."
                 )
-    return {name: [np.array(runs[run]) for run in sorted(runs)] for name, runs in rows.items()}
+    return {n: sorted(each.values(), key=lambda run: run.seed or "") for n, each in found.items()}
 
 
-def _scores(sheet: Sheet, column: str, rows: Ints) -> Floats:
-    """The column, which in ``rows`` must hold numbers, or ``inf`` for a run that diverged."""
-    numbers = sheet.numbers(column)
-    checked = np.zeros(len(sheet))
-    checked[rows] = np.where(numbers[rows] == np.inf, 0, numbers[rows])
-    sheet.require_finite(column, checked, missing_advice="; if the run diverged, write inf")
-    return numbers
+def _leakage_is_logged(runs: list[Run], notices: list[str]) -> bool:
+    """Whether the methods' runs have a leakage. Retraining leaks nothing by definition."""
+    having = [(run, run.columns.leakage) for run in runs if run.columns.leakage]
+    if all(spells(run.sheet, column, run.rows).all() for run, column in having):
+        notices += [
+            f"Column {quoted(c)} has no values, so leakage is not judged." for _, c in having
+        ]
+        return False
+    for run in runs:
+        if not run.columns.leakage:
+            raise InputError(
+                f"{run.sheet.source} has no leakage for {quoted(run.method)}, but other runs have "
+                f"the column {quoted(having[0][1])}: log it for every method or for none"
+            )
+    return True
 
 
-def _leakages(
-    sheet: Sheet, column: str, runs: dict[str, list[Ints]], notices: list[str]
-) -> dict[str, Floats]:
-    """The column, under each method that it applies to. Retraining leaks nothing by definition."""
-    methods = [name for name in runs if name != _BASELINE]
-    rows = np.concatenate([run for name in methods for run in runs[name]])
-    texts = sheet.texts(column)
-    if all(is_missing(text) for text in {texts[row] for row in rows}):
-        notices.append(f"Column {quoted(column)} has no values, so leakage is not judged.")
-        return {}
-    return dict.fromkeys(methods, _scores(sheet, column, rows))
+def _require_one_way_of_counting(runs: list[Evaluations], from_zero: bool | None) -> None:
+    """If one script wrote logs that start at 0 and at 1, its 0 may well come before training."""
+    guesses = {(tuple(each.run.sheet.columns), each.guess): each.run for each in runs}
+    for (columns, guess), run in guesses.items():
+        if from_zero is None and guess and (other := guesses.get((columns, False))):
+            raise InputError(
+                f"{quoted(run.columns.cost)} starts at 0 for {quoted(run.method)} but at 1 for "
+                f"{quoted(other.method)}: give --no-from-zero if 0 comes before any training, "
+                "or --from-zero if it comes after the first"
+            )
 
 
-def _in_order(
-    sheet: Sheet, column: str, run: Ints, costs: Floats, scores: Floats, notices: list[str]
-) -> Ints:
-    """One run's rows by cost. It cannot have two scores at one cost."""
-    run = run[np.argsort(costs[run], kind="stable")]
-    again = np.flatnonzero(np.diff(costs[run]) == 0)
-    for first, second in zip(run[again].tolist(), run[again + 1].tolist(), strict=True):
-        if (scores[:, first] != scores[:, second]).any():
-            cause = f"this method and seed have other scores at cost {spelled(costs[first])}"
-            raise sheet.refusal(second, column, f"{cause} in {sheet.place(first)}")
-    if again.size:
-        notices.append("Rows that repeat an earlier one exactly are counted once.")
-    return run
-
-
-def _aligned(
-    sheet: Sheet, name: str, runs: list[Ints], costs: Floats, scores: Floats, notices: list[str]
-) -> CostCurves:
-    """The runs on one grid, which starts once all of them have a score."""
-    logged = np.unique(costs[np.concatenate(runs)])
-    subject = f"method {quoted(name)} in {sheet.source}"
-    require_within(MAX_RUNS, len(runs), subject, "seeds")
-    require_within(MAX_COSTS, logged.size, subject, "different costs")
-    grid = logged[logged >= max(costs[run[0]] for run in runs)]
-    if any(np.unique(costs[run]).size < logged.size for run in runs):
+def _aligned(name: str, runs: list[Evaluations], sign: float, notices: list[str]) -> LoggedCurves:
+    """The runs on one grid, which starts once all of them have a score. Lower is better."""
+    logged = np.unique(np.concatenate([run.cost for run in runs]))
+    require_within(MAX_COSTS, logged.size, f"method {quoted(name)}", "different costs")
+    grid = logged[logged >= max(run.cost[0] for run in runs)]
+    if any(run.cost.size < logged.size for run in runs):
         notices.append(
             f"The runs of {quoted(name)} were not all logged at the same costs. From cost "
             f"{spelled(grid[0])} on, each keeps its last scores until its next row, or to the end."
         )
-    latest = np.stack([run[costs[run].searchsorted(grid, side="right") - 1] for run in runs])
-    return CostCurves(grid, *scores[:, latest])
+    if diverged := sum(np.count_nonzero(np.isinf(run.metric)) for run in runs):
+        notices.append(
+            f"{diverged:,} row(s) of {quoted(name)} have diverged, and count as an infinite excess."
+        )
+    latest = [(run, run.cost.searchsorted(grid, side="right") - 1) for run in runs]
+    leakage = [run.leakage[at] for run, at in latest if run.leakage is not None]
+    return LoggedCurves(
+        grid,
+        [sign * run.metric[at] for run, at in latest],
+        leakage or None,
+        logged=[run.cost[at] == grid for run, at in latest],
+    )
+
+
+def _require_improvement(
+    curves: Mapping[str, CostCurves],
+    baseline: str,
+    metric: str,
+    higher_is_better: bool | None,
+    notices: list[str],
+) -> None:
+    """Training improves the baseline. If it seems not to, the metric is being read upside down."""
+    means = {name: each.mean[np.isfinite(each.mean)] for name, each in curves.items()}
+    moving = {name: mean for name, mean in means.items() if mean.size > 1}
+    judged = [baseline] if baseline in moving else list(moving)
+    if not judged or not all(_worsens(moving[name]) for name in judged):
+        return
+    trend = (
+        f"{quoted(metric)} {'falls' if higher_is_better else 'rises'} as {listed(judged)} trains"
+    )
+    if higher_is_better:
+        raise InputError(f"{trend}: leave out --higher-is-better if it is a loss or an error")
+    if higher_is_better is None:
+        raise InputError(
+            f"{trend}, but is read as an error: give --higher-is-better if it is a score such as "
+            "accuracy (and its targets with --target), or --lower-is-better if it is an error"
+        )
+    notices.append(f"Column {trend}, although lower is better.")
+
+
+def _worsens(mean: Floats) -> bool:
+    return bool(mean[0] - mean.min() < _LEAST_GAIN * (np.median(mean[1:]) - mean[0]))
+
+
+def _scale(
+    baseline: CostCurves, name: str, sign: float, reference: float | None, notices: list[str]
+) -> Metric:
+    if reference is None:
+        reference = sign * float(baseline.mean.min())
+        if not np.isfinite(reference):
+            raise InputError("the baseline diverged in every row, so give a --reference")
+        notices.append(
+            f"Excess is how far {quoted(name)} falls short of {reference:.6g}, the baseline's best "
+            "mean. To aim at a value of the metric itself, give --target."
+        )
+    return Metric(name, reference, higher_is_better=sign < 0)

@@ -2,17 +2,40 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
-from forgetlib.arrays import Floats
+from forgetlib.arrays import Bools, Floats
 from forgetlib.errors import InputError
 from forgetlib.measure.curves import CostCurves
-from forgetlib.measure.diagram import PhaseDiagram, leakage_diagram
+from forgetlib.measure.diagram import leakage_diagram
+from forgetlib.measure.passage import first_passage, meeting
+from forgetlib.measure.ranges import RangedDiagram, with_ranges
 
 _MOST_DECADES = 12
+_SINGLE_PRECISION = 2.0**-23
+
+
+class LoggedCurves(CostCurves):
+    """Runs with rows at different costs. Where ``logged`` is false, a run repeats its last row."""
+
+    logged: Bools
+
+    def __init__(
+        self, cost: ArrayLike, excess: ArrayLike, leakage: ArrayLike | None, *, logged: ArrayLike
+    ) -> None:
+        super().__init__(cost, excess, leakage)
+        object.__setattr__(self, "logged", np.array(logged, dtype=bool))
+
+    def measured_from(self, reference: float) -> "LoggedCurves":
+        """The scores less ``reference``, and less the error of logging them in single precision.
+
+        Otherwise an accuracy of 0.9, which PyTorch logs as 0.899999976, would miss the target 0.9.
+        """
+        lenient = self.excess * (1 - np.sign(self.excess) * _SINGLE_PRECISION)
+        return LoggedCurves(self.cost, lenient - reference, self.leakage, logged=self.logged)
 
 
 def compare_methods(
@@ -22,30 +45,59 @@ def compare_methods(
     targets: ArrayLike | None = None,
     tolerances: ArrayLike | None = None,
     seed: int = 0,
-) -> dict[str, PhaseDiagram]:
+) -> dict[str, RangedDiagram]:
     """A diagram for each method, all on one grid. Without leakage it has one infinite tolerance."""
     if targets is None:
         # A run that blows up must not stretch the axis, so it ends where the curves begin.
         means = [curves.mean for curves in (retrain, *methods.values())]
         targets = spanning_grid(map(np.minimum.accumulate, means), points=40)
     else:
-        targets = _finite("excess", targets)
+        targets = _finite("target", targets)
     leakages = [each.leakage.mean(axis=0) for each in methods.values() if each.leakage is not None]
     if tolerances is None:
         tolerances = spanning_grid(leakages, points=15) if leakages else [np.inf]
     else:
         tolerances = _finite("leakage", tolerances)
-    return {
-        name: leakage_diagram(retrain, curves, tolerances=tolerances, targets=targets, seed=seed)
-        for name, curves in methods.items()
-    }
+    diagrams = {}
+    for name, curves in methods.items():
+        measured = leakage_diagram(
+            retrain, curves, tolerances=tolerances, targets=targets, seed=seed
+        )
+        ranged = with_ranges(measured, retrain.cost, curves.cost)
+        diagrams[name] = replace(
+            ranged,
+            t_retrain_above=np.minimum(ranged.t_retrain_above, _earliest(retrain, ranged)),
+            t_unlearn_above=np.minimum(ranged.t_unlearn_above, _earliest(curves, ranged)),
+        )
+    return diagrams
 
 
-def ratio_table(diagrams: Mapping[str, PhaseDiagram]) -> pd.DataFrame:
-    """The rows of ``ratio.csv``. Leakage is left empty where it was not judged."""
-    tables = {name: diagram.table() for name, diagram in diagrams.items()}
-    table = pd.concat(tables, names=["method"]).reset_index("method").reset_index(drop=True)
-    return table.replace({"leakage": {np.inf: np.nan}})
+def _earliest(curves: CostCurves, diagram: RangedDiagram) -> Floats:
+    """For each cell, the first cost just after which the curves could have passed unseen.
+
+    That is earlier than the last row that failed if a run has no row there, or if the excess came
+    down in the same gap in which the leakage went up.
+    """
+    logged = (
+        curves.logged if isinstance(curves, LoggedCurves) else np.ones_like(curves.excess, bool)
+    )
+    excess = _best_in_gap(curves.excess, logged)
+    leakage = 0.0 if curves.leakage is None else _best_in_gap(curves.leakage, logged)
+    allowed = np.where(leakage <= meeting(diagram.levels)[:, None], excess, np.inf)
+    return first_passage(curves.cost, allowed, diagram.targets).T
+
+
+def _best_in_gap(values: Floats, logged: Bools) -> Floats:
+    """The least mean just after each cost, if every run stays between its neighbouring rows."""
+    runs, costs = values.shape
+    own_rows = np.where(logged, np.arange(costs), costs)[:, 1:]
+    later = np.c_[own_rows, np.full(runs, costs)]
+    following = np.minimum.accumulate(later[:, ::-1], axis=1)[:, ::-1]
+    # Once its log has ended, a run could have reached any score, unless it had diverged.
+    beyond = np.where(np.isinf(values[:, -1]), np.inf, -np.inf)
+    best = np.minimum(values, np.take_along_axis(np.c_[values, beyond], following, axis=1))
+    diverged = np.isposinf(best)
+    return np.where(diverged.any(axis=0), np.inf, np.where(diverged, 0.0, best).mean(axis=0))
 
 
 def spanning_grid(curves: Iterable[Floats], *, points: int) -> Floats:

@@ -14,7 +14,9 @@ COMMANDS = get_command(app).commands
 PAGES = {
     "phase": ["phase", "own_data"],
     "bounds": ["bounds"],
-    "ratio": ["own_data"],
+    "ratio": ["logs"],
+    "halves": ["scores"],
+    "audit": ["scores"],
     "run": ["running"],
     "book": ["running"],
     "study": ["studies"],

@@ -1,0 +1,52 @@
+"""``forgetlib audit``: a bound on kappa from the scores of a reader's own models."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+_DIAGRAM = ("diagram.csv", "audit.png", "audit.pdf")
+
+
+def audit(
+    file: Annotated[
+        Path,
+        typer.Argument(
+            help="CSV, TSV or .npz with the columns method, seed, candidate, member, score and, "
+            "optionally, cost and excess."
+        ),
+    ],
+    out: Annotated[Path, Option(help="Folder for audit.csv, the diagram and manifest.json.")],
+    decimal: Annotated[
+        str | None, Option(help="The decimal mark, . or , if the file does not reveal it.")
+    ] = None,
+    encoding: Annotated[str | None, Option(help="The file's encoding, if it is not UTF-8.")] = None,
+    seed: Annotated[int, Option(help="Seed of the diagram's bootstrap.")] = 0,
+) -> None:
+    """Bound the kappa that a method could claim, from its models' scores on the candidates."""
+    from forgetlib.cli.results import refuse_overwriting, save_figures, sha256_of
+    from forgetlib.data.scores import load_scores
+    from forgetlib.files import output_folder, write_manifest, write_text
+    from forgetlib.measure.comparison import by_method, ranged_table
+    from forgetlib.notebooks.export import csv_text
+    from forgetlib.plots.audit import audit_figure
+
+    file = file.expanduser()
+    refuse_overwriting([file], out, ("audit.csv", *_DIAGRAM, "manifest.json"))
+    scores = load_scores(file, decimal=decimal, encoding=encoding)
+    findings = scores.audit(seed=seed)
+    output_folder(out)
+    for notice in (*scores.notices, *findings.notices):
+        print(f"Notice: {notice}")
+
+    write_text(out / "audit.csv", csv_text(findings.table()))
+    if diagrams := findings.diagrams:
+        tables = {name: ranged_table(diagram) for name, diagram in diagrams.items()}
+        write_text(out / "diagram.csv", csv_text(by_method(tables)))
+        save_figures(out, audit=audit_figure(diagrams, blind_from=findings.blind_from))
+    parameters = {"source": str(file), "decimal": decimal, "encoding": encoding}
+    write_manifest(out, parameters=parameters, seed=seed, data_sha256=sha256_of([file]))
+    print(findings)
+    written = ", ".join(["audit.csv", *(_DIAGRAM if diagrams else ())])
+    print(f"Wrote {written} and manifest.json to {out}")

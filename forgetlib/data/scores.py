@@ -1,0 +1,271 @@
+"""The halves that a reader's seeds train on, and the scores that their models give back."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from forgetlib.arrays import Bools, Floats, Ints
+from forgetlib.data.cells import folded, listed, quoted
+from forgetlib.data.limits import MAX_METHODS, MAX_RUNS, require_within
+from forgetlib.data.log_files import labels, seed_labels, spells
+from forgetlib.data.reading import read_sheet
+from forgetlib.data.sheet import Sheet
+from forgetlib.errors import InputError, require_count
+from forgetlib.measure.findings import UNTAINTED, Findings, Setting, audit_settings
+from forgetlib.measure.paired import random_half
+from forgetlib.seeds import stream
+
+__all__ = ["Scores", "draw_halves", "load_scores"]
+
+_REQUIRED = ("method", "seed", "candidate", "member", "score")
+_MAX_HALF_ROWS = 20_000_000
+_MAX_MODELS = 20_000
+_NEVER_ALIKE = 40  # from this many candidates on, no two of a thousand random halves coincide
+_MEMBER = dict.fromkeys(("1", "true", "yes"), 1.0) | dict.fromkeys(("0", "false", "no"), 0.0)
+
+
+def draw_halves(candidates: int, seeds: int, *, seed: int = 0) -> pd.DataFrame:
+    """The rows of ``halves.csv``: for each seed, ``member`` is 1 for a fresh random half.
+
+    >>> draw_halves(10, 3).groupby("seed")["member"].sum().tolist()
+    [5, 5, 5]
+    """
+    require_count(2, candidates=candidates)
+    require_count(1, seeds=seeds)
+    require_within(MAX_RUNS, seeds, "the design", "seeds")
+    require_within(_MAX_HALF_ROWS, candidates * seeds, "the design", "rows")
+    halves = np.array([random_half(candidates, index, seed=seed) for index in range(seeds)])
+    rows, columns = np.indices(halves.shape).reshape(2, -1)
+    return pd.DataFrame({"seed": rows, "candidate": columns, "member": halves.ravel().astype(int)})
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """Every model's score for every candidate, by method and cost."""
+
+    settings: Sequence[Setting]
+    notices: tuple[str, ...]
+    """One sentence for everything that was skipped or assumed."""
+
+    def audit(self, *, seed: int = 0) -> Findings:
+        """Bound each setting's kappa. Print the result, or take its ``table()``."""
+        return audit_settings(self.settings, seed=seed)
+
+
+@dataclass(frozen=True, eq=False)
+class _Model:
+    """The rows of one method, seed and cost, in the order of the candidates."""
+
+    seed: str
+    cost: float
+    excess: float
+    scores: Floats
+    members: Bools | None
+
+
+def load_scores(
+    source: Path | str | pd.DataFrame, *, decimal: str | None = None, encoding: str | None = None
+) -> Scores:
+    """Read a file or a table of scores, whose format :doc:`/book/reference/scores` gives.
+
+    >>> table = draw_halves(1000, 1).assign(method="do nothing")
+    >>> table["score"] = table["member"] + np.random.default_rng(0).normal(size=1000)
+    >>> bool(load_scores(table).audit().table()["kappa_max"].item() < 0.2)
+    True
+    """
+    if isinstance(source, pd.DataFrame):
+        sheet = _as_sheet(source)
+    else:
+        sheet = read_sheet(source, expect=_REQUIRED, decimal=decimal)
+    used = [sheet.find(name) for name in _REQUIRED]
+    used += [sheet.find(name) for name in ("cost", "excess") if sheet.matches(name)]
+    notices = list(sheet.notices)
+    if unused := [name for name in sheet.columns if name not in used]:
+        notices.append(f"These columns are not used: {listed(unused)}.")
+    by_method = defaultdict(list)
+    for method, model in _models(sheet, notices):
+        by_method[method].append(model)
+    settings = [
+        _setting(sheet.source, method, models, notices)
+        for method, each in by_method.items()
+        for models in _by_budget(method, each, notices)
+    ]
+    seeds = {each.label: len(each.scores) for each in settings if each.method not in UNTAINTED}
+    if fewer := [label for label, count in seeds.items() if count < max(seeds.values())]:
+        notices.append(
+            f"These have fewer seeds than the others: {listed(fewer)}. Their bounds hold only if "
+            "no seed was left out for its result; keep a diverged one, with nan for its scores."
+        )
+    return Scores(settings, tuple(dict.fromkeys(notices)))
+
+
+def _as_sheet(table: pd.DataFrame) -> Sheet:
+    if table.empty or not table.columns.is_unique:
+        raise InputError("the table must have rows, and a name of its own for each column")
+    columns = {
+        str(name): column.to_numpy(np.float64, na_value=np.nan)
+        if pd.api.types.is_float_dtype(column)
+        else np.array(column.astype("string").fillna("").tolist(), dtype="T")
+        for name, column in table.items()
+    }
+    return Sheet("the table", columns, decimal=".")
+
+
+def _coded(texts: list[str]) -> tuple[Ints, list[str]]:
+    """A code for each row, and the labels in an order that the rows' order does not change."""
+    names = sorted(set(texts), key=lambda text: (len(text), text))
+    code = {name: index for index, name in enumerate(names)}
+    return np.array([code[text] for text in texts]), names
+
+
+def _numbers(sheet: Sheet, name: str) -> Floats:
+    """The column, with NaN where it has no value. Any other text is refused."""
+    if not sheet.matches(name):
+        return np.full(len(sheet), np.nan)
+    column = sheet.find(name)
+    numbers = sheet.numbers(column)
+    unread = np.flatnonzero(np.isnan(numbers))
+    checked = np.zeros(len(sheet))
+    checked[unread[~spells(sheet, column, unread)]] = np.nan
+    sheet.require_finite(column, checked)
+    return numbers
+
+
+def _memberships(sheet: Sheet, optional: Bools) -> Floats:
+    column = sheet.find("member")
+    codes, texts = _coded(sheet.texts(column))
+    words = (folded(text).removesuffix(".0").removesuffix(",0") for text in texts)
+    members = np.array([_MEMBER.get(word, np.nan) for word in words])[codes]
+    unread = np.flatnonzero(np.isnan(members))
+    for row in unread[~(optional[unread] & spells(sheet, column, unread))][:1].tolist():
+        raise sheet.refusal(row, column, f"{quoted(texts[codes[row]])} is not 1, 0, true or false")
+    return members
+
+
+def _methods(sheet: Sheet, notices: list[str]) -> tuple[Ints, list[str]]:
+    """A code for each row, and the names in order of first appearance. Case does not count."""
+    texts = labels(sheet, sheet.find("method"))
+    first_spelling, names = {name: name for name in UNTAINTED}, {}
+    for text in dict.fromkeys(texts):
+        names[text] = first_spelling.setdefault(folded(text), text)
+        if names[text] != text:
+            notices.append(f"Method {quoted(text)} is taken to be {quoted(names[text])}.")
+    methods = list(dict.fromkeys(names.values()))
+    require_within(MAX_METHODS + len(UNTAINTED), len(methods), sheet.source, "methods")
+    code = {text: methods.index(name) for text, name in names.items()}
+    return np.array([code[text] for text in texts]), methods
+
+
+def _models(sheet: Sheet, notices: list[str]) -> Iterator[tuple[str, _Model]]:
+    method, methods = _methods(sheet, notices)
+    seed, seeds = _coded(seed_labels(sheet))
+    candidate, pool = _coded(seed_labels(sheet, "candidate"))
+    untainted = np.array([name in UNTAINTED for name in methods])[method]
+    members = _memberships(sheet, optional=untainted)
+    scores, costs, excesses = (_numbers(sheet, name) for name in ("score", "cost", "excess"))
+    if np.isnan(scores).all():
+        raise InputError(f"column 'score' of {sheet.source} has no values")
+    for row in np.flatnonzero((costs < 0) | np.isinf(costs))[:1].tolist():
+        raise sheet.refusal(row, sheet.find("cost"), f"{costs[row]:g} is not a cost")
+    cost = np.unique(costs, return_inverse=True)[1]
+    # Labels often list the members first, and the statistic must not break its ties by them.
+    shuffled = stream(0, "candidates").permutation(len(pool))
+    order = np.lexsort((shuffled[candidate], cost, seed, method))
+    starts = np.flatnonzero(np.diff([method[order], seed[order], cost[order]]).any(axis=0)) + 1
+    for count, rows in enumerate(np.split(order, starts), start=1):
+        require_within(_MAX_MODELS, count, sheet.source, "or more models")
+        first = rows[0]
+        name = methods[method[first]]
+        who = f"seed {seeds[seed[first]]} of {quoted(name)}"
+        who += "" if np.isnan(costs[first]) else f" at cost {costs[first]:g}"
+        _require_each_candidate_once(sheet, who, rows, candidate[rows], pool)
+        missing = np.isnan(scores[rows])
+        if missing.any() and not missing.all():
+            cause = (
+                f"{who} has no score for {missing.sum():,} of {len(pool):,} candidates. Score them "
+                "all or, if the run diverged, write nan for them all"
+            )
+            raise sheet.refusal(int(rows[missing].min()), sheet.find("score"), cause)
+        if np.unique(excesses[rows]).size > 1:
+            raise InputError(
+                f"{sheet.source}: {who} has several values of 'excess'; a model has one"
+            )
+        half = members[rows] == 1
+        is_half = 2 * half.sum() == len(pool)
+        if not is_half and (half.any() or name not in UNTAINTED):
+            raise InputError(
+                f"{sheet.source}: {who} has {half.sum():,} members among {len(pool):,} candidates; "
+                "exactly half must be members, as forgetlib halves draws them"
+            )
+        excess = np.inf if missing.all() else excesses[first]
+        label = seeds[seed[first]]
+        yield name, _Model(label, costs[first], excess, scores[rows], half if is_half else None)
+
+
+def _require_each_candidate_once(
+    sheet: Sheet, who: str, rows: Ints, candidates: Ints, pool: list[str]
+) -> None:
+    for index in np.flatnonzero(np.diff(candidates) == 0)[:1].tolist():
+        cause = (
+            f"{who} is repeated: it already scored {quoted(pool[candidates[index]])} in "
+            f"{sheet.place(int(rows[index]))}. Give another setting its own method or cost"
+        )
+        raise sheet.refusal(int(rows[index + 1]), sheet.find("candidate"), cause)
+    if len(rows) < len(pool):
+        absent = (pool[code] for code in np.setdiff1d(np.arange(len(pool)), candidates))
+        raise InputError(
+            f"{sheet.source}: {who} has scores for {len(rows):,} of {len(pool):,} candidates; "
+            f"those of {listed(absent, 4)} are missing"
+        )
+
+
+def _by_budget(method: str, models: list[_Model], notices: list[str]) -> list[list[_Model]]:
+    """One method's settings. A measured cost, such as seconds, differs a little between seeds."""
+    by_seed, by_cost = defaultdict(list), defaultdict(list)
+    for model in sorted(models, key=lambda model: np.nan_to_num(model.cost, nan=-1)):
+        by_cost[str(model.cost)].append(model)
+    for model in models:
+        by_seed[model.seed].append(model)
+    budgets = {len(each) for each in by_seed.values()}
+    if len(budgets) == 1 and len(by_cost) > max(budgets):
+        costs = np.array([[model.cost for model in each] for each in by_seed.values()])
+        if np.isfinite(costs).all() and (costs.max(axis=0)[:-1] < costs.min(axis=0)[1:]).all():
+            notices.append(
+                f"The seeds of {quoted(method)} differ in cost. They are matched in order of cost, "
+                "and each setting gets their mean."
+            )
+            return [list(each) for each in zip(*by_seed.values(), strict=True)]
+    return list(by_cost.values())
+
+
+def _setting(source: str, method: str, models: list[_Model], notices: list[str]) -> Setting:
+    require_within(MAX_RUNS, len(models), f"method {quoted(method)}", "seeds")
+    halves = [model.members for model in models if model.members is not None]
+    costs = {model.cost for model in models}
+    setting = Setting(
+        method,
+        float(costs.pop() if len(costs) == 1 else np.mean([model.cost for model in models])),
+        np.array([model.excess for model in models]),
+        np.array([model.scores for model in models]),
+        np.array(halves) if len(halves) == len(models) else None,
+    )
+    if diverged := [model.seed for model in models if np.isnan(model.scores[0])]:
+        notices.append(
+            f"The seed(s) {listed(diverged)} of {quoted(setting.label)} have no scores. They count "
+            "as runs that diverged: no evidence, and a missed target."
+        )
+    first_seed: dict[bytes, str] = {}
+    if setting.members is not None and setting.members.shape[1] >= _NEVER_ALIKE:
+        for model, half in zip(models, setting.members, strict=True):
+            # A half's complement is no fresher than the half itself.
+            earlier = first_seed.setdefault((half ^ half[0]).tobytes(), model.seed)
+            if earlier != model.seed:
+                raise InputError(
+                    f"{source}: seeds {earlier} and {model.seed} of {quoted(method)} split the "
+                    "candidates into the same halves; each seed needs a fresh random half"
+                )
+    return setting
