@@ -1,0 +1,209 @@
+"""Huber regression on a table: its full-batch risk, and the problem of forgetting some rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import minimize
+from scipy.sparse.linalg import LinearOperator, cg
+from threadpoolctl import threadpool_limits
+
+from forgetlib.arrays import Floats, Ints, frozen
+from forgetlib.convex.problems.jit import kernel
+from forgetlib.convex.problems.problem import Batch, Problem, require_scales
+from forgetlib.convex.problems.softmax import _checked_features, _checked_forget
+from forgetlib.convex.problems.softmax_risk import GRADIENT_TOLERANCE
+from forgetlib.errors import InputError
+
+_RESIDUALS_HELD = 2**16
+_MOST_NEWTON_STEPS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class HuberRisk:
+    """Mean Huber loss on rows of norm at most 1, plus ``mu/2 |theta|^2``.
+
+    A residual ``r`` costs ``r^2 / 2`` up to ``|r| = threshold``, and grows linearly beyond. So a
+    row's gradient is no longer than ``threshold``, however large its target.
+
+    >>> risk = HuberRisk(np.eye(2), np.array([0.5, 100.0]), mu=0.5)
+    >>> risk.minimise().round(6).tolist()
+    [0.25, 1.0]
+    """
+
+    features: Floats
+    targets: Floats
+    mu: float
+    threshold: float = 1.0
+
+    @property
+    def dim(self) -> int:
+        """The number of parameters."""
+        return int(self.features.shape[1])
+
+    @property
+    def smoothness(self) -> float:
+        """A bound on the Hessian's eigenvalues."""
+        return 1 + self.mu
+
+    def value(self, theta: Floats) -> Floats:
+        """The risk of each ``theta[..., dim]``."""
+        weights = np.asarray(theta, dtype=np.float64)
+        stacked = weights.reshape(-1, self.dim)
+        total, block = np.zeros(len(stacked)), max(64, _RESIDUALS_HELD // len(stacked))
+        for first in range(0, len(self.targets), block):
+            rows = slice(first, first + block)
+            _add_losses(stacked @ self.features[rows].T, self.targets[rows], self.threshold, total)
+        penalty = self.mu / 2 * np.einsum("...i,...i", weights, weights)
+        return np.asarray(total.reshape(weights.shape[:-1]) / len(self.targets) + penalty)
+
+    def gradient(self, theta: Floats) -> Floats:
+        """The gradient at one ``theta``."""
+        slopes = self._residuals(theta).clip(-self.threshold, self.threshold)
+        return np.asarray(slopes @ self.features / len(self.targets) + self.mu * theta)
+
+    def r_squared(self, theta: Floats) -> float:
+        """The share of these targets' variance that one ``theta`` explains, if they vary."""
+        variance = float(self.targets.var())
+        return 1 - float(np.mean(self._residuals(theta) ** 2)) / variance if variance else np.nan
+
+    def minimise(self) -> Floats:
+        """A point whose gradient has norm at most 1e-10, found from 0."""
+        # One thread, so that the sums and hence the result do not depend on the machine's cores.
+        with threadpool_limits(1):
+            theta: Floats = minimize(
+                self._value_and_gradient,
+                np.zeros(self.dim),
+                jac=True,
+                method="L-BFGS-B",
+                options={"ftol": 0.0, "gtol": 1e-9},
+            ).x
+            # Rounding stalls a line search. The risk is quadratic in pieces, so Newton can finish.
+            for _ in range(_MOST_NEWTON_STEPS):
+                gradient = self.gradient(theta)
+                if np.linalg.norm(gradient) <= GRADIENT_TOLERANCE:
+                    return theta
+                theta = theta - cg(self._hessian(theta), gradient)[0]
+        raise InputError(f"mu = {self.mu} is too small: the optimum could not be solved for")
+
+    def _value_and_gradient(self, theta: Floats, /) -> tuple[float, Floats]:
+        # Less the risk at 0, row by row: a huge target would otherwise round the others away.
+        predictions, limit = self.features @ theta, self.threshold
+        slopes = (predictions - self.targets).clip(-limit, limit)
+        at_zero = (-self.targets).clip(-limit, limit)
+        gains = slopes * predictions - (slopes - at_zero) * (self.targets + (slopes + at_zero) / 2)
+        gradient = slopes @ self.features / len(slopes) + self.mu * theta
+        return float(gains.mean() + self.mu / 2 * theta @ theta), gradient
+
+    def _hessian(self, theta: Floats) -> "LinearOperator[np.float64]":
+        curved = (np.abs(self._residuals(theta)) <= self.threshold) / len(self.targets)
+        return LinearOperator(
+            (self.dim, self.dim),
+            matvec=lambda v: (curved * (self.features @ v)) @ self.features + self.mu * v,
+            dtype=np.float64,
+        )
+
+    def _residuals(self, theta: Floats) -> Floats:
+        return np.asarray(self.features @ theta - self.targets)
+
+
+class Huber(Problem):
+    """Huber's loss plus ``mu/2 |theta|^2``, with the rows numbered in ``forget`` to be forgotten.
+
+    Rows must have norm at most 1, which makes the data term ``threshold``-Lipschitz whatever the
+    targets are. The default threshold suits targets of standard deviation 1. The optima are solved
+    to a gradient norm of 1e-10. See :doc:`/book/your_data`.
+
+    >>> problem = Huber(np.eye(4), [0.3, -1.2, 2.0, 0.1], forget=[3], mu=0.01)
+    >>> problem.dim, problem.forget_fraction, round(problem.e0)
+    (4, 0.25, 50)
+    """
+
+    regularised: ClassVar[bool] = True
+    optimum_tolerance: ClassVar[float] = GRADIENT_TOLERANCE
+
+    def __init__(
+        self,
+        features: ArrayLike,
+        targets: ArrayLike,
+        *,
+        forget: ArrayLike,
+        mu: float = 0.01,
+        threshold: float = 1.0,
+    ) -> None:
+        require_scales(mu=mu, threshold=threshold)
+        rows = _checked_features(features)
+        values = _checked_targets(targets, len(rows))
+        forgotten = np.zeros(len(rows), dtype=bool)
+        forgotten[_checked_forget(forget, len(rows))] = True
+        self.full_risk, self.retain_risk, self.forget_risk = (
+            HuberRisk(rows[chosen], values[chosen], mu, float(threshold))
+            for chosen in (slice(None), ~forgotten, forgotten)
+        )
+        self.dim = self.full_risk.dim
+        self.mu = mu
+        self.lipschitz = 2.0 * threshold
+        self.forget_fraction = float(forgotten.mean())
+
+    @cached_property
+    def optimum(self) -> Floats:
+        return frozen(self.full_risk.minimise())
+
+    @cached_property
+    def retain_optimum(self) -> Floats:
+        return frozen(self.retain_risk.minimise())
+
+    def sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Batch:
+        # One uniform an example, so that the draws do not depend on how they are chunked.
+        return (rng.random(shape) * len(self.retain_risk.targets)).astype(np.int64)
+
+    def gradient(self, theta: Floats, batch: Batch) -> Floats:
+        risk, weights = self.retain_risk, np.array(theta, dtype=np.float64, order="C")
+        data_term = _batch_gradients(weights, batch, risk.features, risk.targets, risk.threshold)
+        return np.asarray(data_term + self.mu * weights)
+
+    def excess(self, theta: Floats) -> Floats:
+        return np.asarray(np.maximum(self.retain_risk.value(theta) - self._least_risk, 0.0))
+
+    @cached_property
+    def _least_risk(self) -> float:
+        return float(self.retain_risk.value(self.retain_optimum))
+
+
+def _checked_targets(targets: ArrayLike, rows: int) -> Floats:
+    values = np.asarray(targets)
+    if values.shape != (rows,) or values.dtype.kind not in "iufb" or not np.isfinite(values).all():
+        raise InputError(f"targets must be {rows} finite numbers")
+    return values.astype(np.float64)
+
+
+@kernel
+def _add_losses(predictions: Floats, targets: Floats, threshold: float, totals: Floats) -> None:
+    """Add to ``totals[model]`` the losses of ``predictions[model, row]``."""
+    for model in range(len(predictions)):
+        total = 0.0
+        for row in range(len(targets)):
+            size = abs(predictions[model, row] - targets[row])
+            slope = min(size, threshold)
+            total += slope * (size - slope / 2)
+        totals[model] += total
+
+
+@kernel
+def _batch_gradients(
+    theta: Floats, batches: Ints, features: Floats, targets: Floats, threshold: float
+) -> Floats:
+    """The data term's mean gradient at each ``theta[model]``, over the rows ``batches[model]``."""
+    gradients = np.zeros_like(theta)
+    for model in range(len(theta)):
+        weights, gradient = theta[model], gradients[model]
+        for index in batches[model]:
+            row, residual = features[index], -targets[index]
+            for i in range(len(row)):
+                residual += row[i] * weights[i]
+            slope = min(max(residual, -threshold), threshold) / batches.shape[1]
+            for i in range(len(row)):
+                gradient[i] += slope * row[i]
+    return gradients
