@@ -29,6 +29,7 @@ _NUMBER = {
     )
     for mark, group in (MARKS, MARKS[::-1])
 }
+_PLAIN = {mark: re.compile(rf"-?[0-9]+([{mark}][0-9]+)?(e[+-]?[0-9]+)?") for mark in MARKS}
 
 
 def tidy(cell: str) -> str:
@@ -85,7 +86,11 @@ def parse_numbers(cells: Cells, mark: str) -> Floats:
             plain = cells if mark == "." else np.strings.replace(cells, ",", ".")
             return plain.astype(np.float64)
     texts = cells.tolist()
-    numbers = {text: parse_number(text, mark) for text in set(texts)}
+    is_plain = _PLAIN[mark].fullmatch
+    numbers = {
+        text: float(text.replace(",", ".")) if is_plain(text) else parse_number(text, mark)
+        for text in set(texts)
+    }
     return np.array([numbers[text] for text in texts], dtype=np.float64)
 
 

@@ -1,7 +1,7 @@
 """A file's named columns, before anyone has decided what they mean."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -9,7 +9,7 @@ from itertools import chain
 
 import numpy as np
 
-from forgetlib.arrays import Floats, Ints
+from forgetlib.arrays import Bools, Floats, Ints
 from forgetlib.data import cells
 from forgetlib.data.cells import Cells, folded, listed, quoted
 from forgetlib.errors import InputError
@@ -27,25 +27,33 @@ class Sheet:
     lines: Ints | None = None
     """The line on which each row starts; ``None`` if the file has no lines."""
     separator: str = ","
+    """Empty if the source stores numbers as numbers."""
     decimal: str | None = None
     """The decimal mark, if the reader gave it."""
     notices: tuple[str, ...] = ()
     """What was skipped or assumed in reading."""
+    voters: Bools | None = None
+    """The rows that decide the decimal mark; all of them if ``None``."""
+    target: str | None = None
+    """The column of labels, in a format that fixes it."""
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
-    def with_decimal(self, decimal: str | None) -> "Sheet":
+    def with_decimal(self, decimal: str | None, voters: Bools | None = None) -> "Sheet":
         """Take the reader's mark. Failing that, semicolons are the sign of decimal commas."""
-        if decimal is None and self.separator == ";" and not self._proven_marks:
-            for text in chain.from_iterable(self._samples()):
+        if decimal is not None and decimal not in cells.MARKS:
+            raise InputError(f"decimal must be '.' or ',', not {decimal!r}")
+        sheet = replace(self, decimal=decimal, voters=voters)
+        if decimal is None and self.separator == ";" and not sheet._proven_marks:
+            for text in chain.from_iterable(sheet._samples()):
                 if "," in text and not math.isnan(cells.parse_number(text, ",")):
                     notice = (
                         f"The comma in {quoted(text)} is taken for a decimal mark, as is usual "
                         "with semicolons; if it marks thousands, give --decimal ."
                     )
-                    return replace(self, decimal=",", notices=(*self.notices, notice))
-        return replace(self, decimal=decimal)
+                    return replace(sheet, decimal=",", notices=(*self.notices, notice))
+        return sheet
 
     def matches(self, name: str) -> list[str]:
         """The column called exactly ``name``, or else those called so in any case and spacing."""
@@ -63,6 +71,8 @@ class Sheet:
         spellings = {folded(column): column for column in self.columns}
         near = get_close_matches(folded(name), spellings, n=1)
         hint = f" (did you mean {quoted(spellings[near[0]])}?)" if near else ""
+        if name.isdecimal() and "1" not in self.columns and self.lines is not None:
+            hint = " (if its first row is data, give --no-header)"
         raise InputError(
             f"{self.source} has no column {quoted(name)}{hint}; it has {listed(self.columns)}"
         )
@@ -91,7 +101,10 @@ class Sheet:
         column = self.columns[name]
         if column.dtype == np.float64:
             return column
-        return cells.parse_numbers(column, self.decimal or self._decimal_mark(name))
+        if name not in self._parsed:
+            mark = self.decimal or self._decimal_mark(name)
+            self._parsed[name] = cells.parse_numbers(column, mark)
+        return self._parsed[name].copy()
 
     def require_finite(
         self, name: str, numbers: Floats, advice: str = "", *, missing_advice: str = ""
@@ -107,6 +120,9 @@ class Sheet:
             raise self.missing(row, name, text, others + (missing_advice if text else ""))
         if math.isinf(numbers[row]):
             raise self.refusal(row, name, f"{quoted(text)} is not a finite number{others}")
+        for mark, other in (cells.MARKS, cells.MARKS[::-1]):
+            if not math.isnan(cells.parse_number(text, other)):
+                others = f" with the decimal mark {mark!r}{others}"
         raise self.refusal(row, name, f"{quoted(text)} is not a number{others}{advice}")
 
     def missing(self, row: int, name: str, text: str, advice: str = "") -> InputError:
@@ -118,9 +134,13 @@ class Sheet:
         """The column's own evidence comes first, then the file's; a tie is refused."""
         column = self.columns[name]
         commas = cells.contains(column, ",")
-        if self.separator == "," and not commas.any():
+        has_mark = commas | cells.contains(column, ".")
+        # If no voter has a mark, each reads the same either way, and the other rows may decide.
+        if self.voters is not None and has_mark[self.voters].any():
+            commas, has_mark = commas & self.voters, has_mark & self.voters
+        if self.separator in (",", "") and not commas.any():
             return "."
-        marked = np.flatnonzero(commas | cells.contains(column, "."))
+        marked = np.flatnonzero(has_mark)
         texts = column[marked[:_SAMPLE]].tolist()
         if mark := cells.proven_mark(texts):
             return mark
@@ -140,15 +160,35 @@ class Sheet:
     @property
     def _file_mark(self) -> str | None:
         """The decimal mark of the columns that prove theirs, if they agree."""
-        return next(iter(self._proven_marks)) if len(self._proven_marks) == 1 else None
+        agreed = len(self._proven_marks) == 1 and self.separator
+        return next(iter(self._proven_marks)) if agreed else None
+
+    @cached_property
+    def _parsed(self) -> dict[str, Floats]:
+        return {}
 
     @cached_property
     def _proven_marks(self) -> set[str]:
         return {mark for texts in self._samples() if (mark := cells.proven_mark(texts))}
 
     def _samples(self) -> Iterator[list[str]]:
+        rows = slice(_SAMPLE) if self.voters is None else np.flatnonzero(self.voters)[:_SAMPLE]
         columns = self.columns.values()
-        return (column[:_SAMPLE].tolist() for column in columns if column.dtype != np.float64)
+        return (column[rows].tolist() for column in columns if column.dtype != np.float64)
+
+
+def named_columns(place: str, names: Sequence[str], columns: Sequence[Cells]) -> dict[str, Cells]:
+    """Each column under its own name. One with neither a name nor a value is left out."""
+    named = {}
+    for number, (name, column) in enumerate(zip(names, columns, strict=True), start=1):
+        if name in named:
+            raise InputError(
+                f"{place}: two columns are called {quoted(name)}; "
+                "the header must give each column its own name"
+            )
+        if name or column.dtype == np.float64 or any(cell.strip() for cell in column):
+            named[name or f"unnamed column {number}"] = column
+    return named
 
 
 def spelled(number: float) -> str:

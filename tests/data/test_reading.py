@@ -60,7 +60,7 @@ def test_every_way_of_saving_gives_the_same_values(kind, read):
 
 
 @pytest.mark.parametrize(
-    ("kind", "words"), [("title", "line 4"), ("windows", "cp1252"), ("header twice", "repeat")]
+    ("kind", "words"), [("title", "line 4"), ("windows", "Windows-125"), ("header twice", "repeat")]
 )
 def test_what_is_skipped_or_assumed_is_said(kind, words, read):
     (notice,) = read(SAVED[kind]).notices
