@@ -1,6 +1,7 @@
 """``forgetlib bounds``: the calculator for the proved bounds."""
 
 import json
+import textwrap
 from dataclasses import asdict
 from typing import Annotated
 
@@ -10,16 +11,9 @@ _MEANINGS = {
     "e0": "the largest excess risk of the untrained model",
     "kappa": "noise per unit of sensitivity, calibrated exactly",
     "retrain_lower": "no learner manages with fewer gradients on every loss",
-    "retrain_upper": "SGD needs no more",
+    "retrain_upper": "{learner} needs no more",
     "unlearn_lower": "no unlearner manages with fewer gradients on every loss",
     "unlearn_upper": "the best of noise alone, fine-tuning and retraining needs no more",
-}
-_VERDICTS = {
-    "solved": "the untrained model already meets the target",
-    "trivial": "adding noise is enough",
-    "efficient": "unlearning is provably faster than retraining",
-    "inefficient": "unlearning saves at most a factor of {saving}",
-    "undecided": "the bounds are too far apart to tell",
 }
 
 
@@ -32,19 +26,34 @@ def bounds(
     delta: Annotated[float, typer.Option(help="The budget's delta.")],
     excess: Annotated[float, typer.Option(help="Target excess risk on the retain set.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    regularised: Annotated[
+        bool,
+        typer.Option("--regularised", help="Take only regularised losses, not the whole class."),
+    ] = False,
+    gaussian: Annotated[
+        bool,
+        typer.Option("--gaussian", help="Ask for the whole Gaussian curve through this budget."),
+    ] = False,
 ) -> None:
     """Print the proved bounds on the times to retrain and to unlearn."""
     from forgetlib import theory
 
     setting = theory.Setting(lipschitz=lipschitz, mu=mu, dim=dim, forget_fraction=forget_fraction)
-    found = theory.bounds(setting, epsilon=epsilon, delta=delta, excess=excess)
+    found = theory.bounds(
+        setting,
+        epsilon=epsilon,
+        delta=delta,
+        excess=excess,
+        regularised=regularised,
+        gaussian=gaussian,
+    )
     values = asdict(found)
     if as_json:
         print(json.dumps(values, indent=2))
         return
-    # Rounding the saving up keeps "at most" true.
-    saving = -(-found.retrain_upper // max(found.unlearn_lower, 1))
-    meanings = _MEANINGS | {"regime": _VERDICTS[found.regime].format(saving=saving)}
-    width = max(len(str(value)) for value in values.values())
-    for key, value in values.items():
-        print(f"{key:<13}  {value!s:<{width}}  {meanings[key]}")
+    learner = "dual averaging" if regularised else "SGD"
+    meanings = _MEANINGS | {"regime": found.conclusion}
+    width = max(len(str(values[key])) for key in meanings)
+    print(textwrap.fill(found.hypotheses, 100), end="\n\n")
+    for key, meaning in meanings.items():
+        print(f"{key:<13}  {values[key]!s:<{width}}  {meaning.format(learner=learner)}")

@@ -1,10 +1,13 @@
 """The proved bounds on retraining and unlearning, as formulas. Nothing here runs an algorithm.
 
-The bounds are for the worst regularised loss with the constants of a :class:`Setting`, and for
-unlearning in the sense of Definition 2. A name that ends in ``_excess`` is an upper bound on what
-one algorithm achieves; one that ends in ``_floor`` is a lower bound on what any can.
+The bounds are for the worst loss of the class with the constants of a :class:`Setting`, or, given
+``regularised=True``, for the worst regularised one. Unlearning means Definition 2 on regularised
+losses; on the others, the same noise gives Definition 1. A name that ends in ``_excess`` is an
+upper bound on what one algorithm achieves; one that ends in ``_floor`` is a lower bound on what
+any can.
 """
 
+from forgetlib.theory.dimension import dimension_bound
 from forgetlib.theory.hard_instances import chain_risk, two_point_risk
 from forgetlib.theory.lower import retraining_floor, unlearning_floor
 from forgetlib.theory.regimes import Bounds, ProvedDiagram, bounds, proved_diagram
@@ -22,6 +25,7 @@ __all__ = [
     "Setting",
     "bounds",
     "chain_risk",
+    "dimension_bound",
     "finetune_excess",
     "finetune_step",
     "proved_diagram",

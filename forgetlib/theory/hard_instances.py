@@ -52,11 +52,16 @@ def chain_risk(*, steps: int, mean: float, links: int, epsilon: float, delta: fl
 
 def largest_variation(epsilon: float, delta: float) -> float:
     """``tau``: the largest total variation between two laws that a budget allows."""
+    require_budget(epsilon, delta)
+    pure = math.tanh(epsilon / 2)
+    return pure + delta * (1 - pure)
+
+
+def require_budget(epsilon: float, delta: float) -> None:
+    """Check the budget of a lower bound, which may be exact."""
     require_nonnegative(epsilon=epsilon, delta=delta)
     if delta >= 1:
         raise InputError(f"delta must be below 1, not {delta}")
-    pure = math.tanh(epsilon / 2)
-    return pure + delta * (1 - pure)
 
 
 def chain_length(steps: int, means: Floats) -> Floats:

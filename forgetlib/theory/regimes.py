@@ -10,14 +10,20 @@ from numpy.typing import ArrayLike, NDArray
 from forgetlib.arrays import Floats, frozen
 from forgetlib.errors import InputError, require_fraction, require_positive
 from forgetlib.privacy import exact_epsilon, exact_kappa
-from forgetlib.theory.hard_instances import largest_variation
-from forgetlib.theory.lower import budget_floor, least_steps, pair_floor
-from forgetlib.theory.setting import Setting, as_written, exact_e0
+from forgetlib.theory.lower import Obstacles, retraining_lower
+from forgetlib.theory.setting import Setting, in_units_of_e0
 from forgetlib.theory.upper import retraining_upper, unlearning_upper
 
 REGIMES = ("solved", "trivial", "efficient", "inefficient", "undecided")
-LARGEST_INEFFICIENT_SAVING = 200
-_SMALLEST_TARGET = 1e-100  # in units of e0; squared step counts must still fit a float
+LARGEST_INEFFICIENT_SAVING = 20
+
+_CONCLUSIONS = {
+    "solved": "the untrained model already meets the target",
+    "trivial": "noise alone meets the target",
+    "efficient": "worst case against worst case, unlearning is faster than retraining",
+    "inefficient": "worst case against worst case, unlearning saves at most a factor of {saving}",
+    "undecided": "the bounds are too far apart to say which is faster",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,8 +32,8 @@ class Bounds:
 
     ``kappa`` is the exact Gaussian calibration of the budget. ``regime`` is the first of these
     that applies: ``solved`` (``retrain_upper`` is 0), ``trivial`` (``unlearn_upper`` is 0),
-    ``efficient`` (``unlearn_upper < retrain_lower``), ``inefficient`` (``200 unlearn_lower >=
-    retrain_upper``) and ``undecided``.
+    ``efficient`` (``unlearn_upper < retrain_lower``), ``inefficient`` (``20 unlearn_lower >=
+    retrain_upper``) and ``undecided``. ``regularised`` and ``gaussian`` are as in :func:`bounds`.
     """
 
     e0: float
@@ -37,6 +43,31 @@ class Bounds:
     unlearn_lower: int
     unlearn_upper: int
     regime: str
+    regularised: bool = False
+    gaussian: bool = False
+
+    @property
+    def conclusion(self) -> str:
+        """What :attr:`regime` means, as a clause. It holds under :attr:`hypotheses`."""
+        saving = -(-self.retrain_upper // max(self.unlearn_lower, 1))  # up, for "at most"
+        return _CONCLUSIONS[self.regime].format(saving=saving)
+
+    @property
+    def hypotheses(self) -> str:
+        """What these bounds assume, in sentences to print beside them."""
+        losses = "regularised loss" if self.regularised else "loss of the whole class"
+        budget = "on the whole Gaussian curve of kappa" if self.gaussian else "at this one budget"
+        scope = (
+            ""
+            if self.regularised
+            else " on regularised losses; on the others, the same noise gives Definition 1"
+        )
+        return (
+            f"The bounds are for the expected excess on the worst {losses} with these constants, "
+            "and for algorithms that sample only the retain set and unlearn from the trained "
+            f"optimum. The guarantee, {budget}, is Definition 2{scope}. The lower bounds need "
+            "flexible data with no atoms, so one loss on a finite table may be far easier."
+        )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -48,91 +79,104 @@ class ProvedDiagram:
     targets: Floats
     kappas: Floats
     regime: NDArray[np.str_]
+    regularised: bool = False
+    gaussian: bool = False
 
     def counts(self) -> dict[str, int]:
         """The number of cells in each regime."""
         return {name: int(np.sum(self.regime == name)) for name in REGIMES}
 
 
-def bounds(setting: Setting, *, epsilon: float, delta: float, excess: float) -> Bounds:
-    """Bracket the times to retrain and to unlearn to the target ``excess``.
+def bounds(
+    setting: Setting,
+    *,
+    epsilon: float,
+    delta: float,
+    excess: float,
+    regularised: bool = False,
+    gaussian: bool = False,
+) -> Bounds:
+    """Bound the times to retrain and to unlearn to the target ``excess``, from both sides.
 
     Lower bounds are rounded down and upper bounds up. The float ``setting.e0`` stands for ``e0``
     itself, and so is solved. See :doc:`/book/reference/bounds`.
 
+    :param regularised: take the worst regularised loss, not the worst of the whole class. That
+        lowers the upper bounds.
+    :param gaussian: ask for every ``(epsilon, delta)`` that the Gaussian noise for this budget
+        earns, not for this one alone. That raises the lower bound on unlearning.
+
     >>> setting = Setting(lipschitz=25, mu=1, dim=2, forget_fraction=1e-4)
     >>> found = bounds(setting, epsilon=1, delta=1e-5, excess=0.1)
     >>> found.unlearn_upper, found.retrain_lower, found.regime
-    (11, 374, 'efficient')
+    (11, 727, 'efficient')
     """
     require_positive(epsilon=epsilon)
     require_fraction(delta=delta)
-    target = _in_units_of_e0(setting, excess)
-    kappa, tau = exact_kappa(epsilon=epsilon, delta=delta), largest_variation(epsilon, delta)
-    retrain_lower = _retraining_lower(target)
-    unlearn_upper = unlearning_upper(setting, kappa, target)
+    target = in_units_of_e0(setting, excess)
+    kappa = exact_kappa(epsilon=epsilon, delta=delta)
+    obstacles = Obstacles.of(setting, epsilon, delta, kappa if gaussian else None)
+    unlearn_upper = unlearning_upper(setting, kappa, target, regularised)
     return Bounds(
         e0=setting.e0,
         kappa=kappa,
-        retrain_lower=retrain_lower,
-        retrain_upper=retraining_upper(target),
-        unlearn_lower=least_steps(lambda t: budget_floor(t, setting.rho, tau), float(target)),
+        retrain_lower=retraining_lower(target),
+        retrain_upper=retraining_upper(target, regularised),
+        unlearn_lower=obstacles.steps(float(target)),
         unlearn_upper=unlearn_upper,
-        regime=_regime(target, retrain_lower, unlearn_upper, setting.rho, tau),
+        regime=_regime(target, unlearn_upper, obstacles, regularised),
+        regularised=regularised,
+        gaussian=gaussian,
     )
 
 
 def proved_diagram(
-    setting: Setting, *, kappas: ArrayLike, targets: ArrayLike, delta: float
+    setting: Setting,
+    *,
+    kappas: ArrayLike,
+    targets: ArrayLike,
+    delta: float,
+    regularised: bool = False,
+    gaussian: bool = False,
 ) -> ProvedDiagram:
     """The phase diagram that the bounds prove (:doc:`/book/efficient`).
 
-    Each kappa stands for the budget ``(epsilon, delta)`` that it exactly certifies.
+    Each kappa stands for the budget ``(epsilon, delta)`` that it exactly certifies, or, with
+    ``gaussian``, for its whole curve of budgets. ``regularised`` is as in :func:`bounds`.
     """
     levels, excesses = _axis("kappas", kappas), _axis("targets", targets)
-    taus = [largest_variation(exact_epsilon(kappa=k, delta=delta), delta) for k in levels]
-    rows = []
-    for excess in excesses:
-        target = _in_units_of_e0(setting, excess)
-        retrain_lower = _retraining_lower(target)
-        uppers = (unlearning_upper(setting, kappa, target) for kappa in levels)
-        cells = zip(uppers, taus, strict=True)
-        rows.append([_regime(target, retrain_lower, top, setting.rho, tau) for top, tau in cells])
-    regime = np.array(rows)
+    shares = [in_units_of_e0(setting, excess) for excess in excesses]
+
+    def column(kappa: float) -> list[str]:
+        epsilon = exact_epsilon(kappa=kappa, delta=delta)
+        obstacles = Obstacles.of(setting, epsilon, delta, kappa if gaussian else None)
+        return [
+            _regime(x, unlearning_upper(setting, kappa, x, regularised), obstacles, regularised)
+            for x in shares
+        ]
+
+    regime = np.column_stack([column(kappa) for kappa in levels])
     regime.flags.writeable = False
     return ProvedDiagram(
-        setting=setting, delta=delta, targets=excesses, kappas=levels, regime=regime
+        setting=setting,
+        delta=delta,
+        targets=excesses,
+        kappas=levels,
+        regime=regime,
+        regularised=regularised,
+        gaussian=gaussian,
     )
 
 
-def _regime(
-    target: Fraction, retrain_lower: int, unlearn_upper: int, rho: float, tau: float
-) -> str:
+def _regime(target: Fraction, unlearn_upper: int, obstacles: Obstacles, regularised: bool) -> str:
     if target >= 1:
         return "solved"
     if unlearn_upper == 0:
         return "trivial"
-    if unlearn_upper < retrain_lower:
+    if unlearn_upper < retraining_lower(target):
         return "efficient"
-    enough = math.ceil(Fraction(retraining_upper(target), LARGEST_INEFFICIENT_SAVING))
-    return "inefficient" if budget_floor(enough - 1, rho, tau) > float(target) else "undecided"
-
-
-def _retraining_lower(target: Fraction) -> int:
-    if target >= 1:
-        return 0
-    return max(1, least_steps(lambda steps: pair_floor(steps, 1.0), float(target)))
-
-
-def _in_units_of_e0(setting: Setting, excess: float) -> Fraction:
-    """The target over ``e0``, capped at 1: all larger targets are alike."""
-    require_positive(excess=excess)
-    if excess >= setting.e0:
-        return Fraction(1)
-    target = as_written(excess) / exact_e0(setting)
-    if target < _SMALLEST_TARGET:
-        raise InputError(f"excess must be at least {_SMALLEST_TARGET} times e0 = {setting.e0:g}")
-    return target
+    enough = math.ceil(Fraction(retraining_upper(target, regularised), LARGEST_INEFFICIENT_SAVING))
+    return "inefficient" if obstacles.rule_out(enough - 1, float(target)) else "undecided"
 
 
 def _axis(name: str, values: ArrayLike) -> Floats:

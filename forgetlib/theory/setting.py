@@ -7,6 +7,8 @@ from typing import Any, Self
 
 from forgetlib.errors import InputError, require_count, require_fraction, require_positive
 
+_SMALLEST_TARGET = 1e-100  # in units of e0; squared step counts must still fit a float
+
 
 @dataclass(frozen=True, kw_only=True)
 class Setting:
@@ -60,3 +62,14 @@ def as_written(number: float) -> Fraction:
 def exact_e0(setting: Setting) -> Fraction:
     """``e0`` with no rounding."""
     return as_written(setting.lipschitz) ** 2 / (8 * as_written(setting.mu))
+
+
+def in_units_of_e0(setting: Setting, excess: float) -> Fraction:
+    """The target over ``e0``, capped at 1: all larger targets are alike."""
+    require_positive(excess=excess)
+    if excess >= setting.e0:
+        return Fraction(1)
+    target = as_written(excess) / exact_e0(setting)
+    if target < _SMALLEST_TARGET:
+        raise InputError(f"excess must be at least {_SMALLEST_TARGET} times e0 = {setting.e0:g}")
+    return target

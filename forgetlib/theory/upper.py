@@ -1,4 +1,4 @@
-"""Upper bounds: what SGD, noise alone, and noise with fine-tuning achieve on every loss.
+"""Upper bounds: what retraining, noise alone, and noise with fine-tuning achieve on every loss.
 
 The excess risks take arrays, for drawing. The times invert them in rational arithmetic, since a
 float cannot round a count of 1e24 steps the right way.
@@ -15,16 +15,17 @@ from forgetlib.errors import InputError, require_count, require_nonnegative
 from forgetlib.theory.setting import Setting, as_written
 
 
-def retraining_excess(setting: Setting, *, steps: ArrayLike) -> Floats:
+def retraining_excess(setting: Setting, *, steps: ArrayLike, regularised: bool = False) -> Floats:
     """Upper bound ``16 e0 / (T + 2)`` on the expected excess of retraining (Lemma 4.2).
 
-    It holds for projected SGD with step ``2 / (mu (t + 1))`` and iterates weighted by ``t + 1``,
-    from any start in the ball. See :doc:`/book/minimax_times`.
+    It holds on the whole class, for projected SGD with step ``2 / (mu (t + 1))`` and iterates
+    weighted by ``t + 1``. On ``regularised`` losses, dual averaging with the same weights has 4 in
+    place of 16. See :doc:`/book/minimax_times`.
 
     >>> float(retraining_excess(Setting(lipschitz=4, mu=2, dim=2, forget_fraction=0.1), steps=30))
     0.5
     """
-    return 16 * setting.e0 / (_nonnegative("steps", steps) + 2)
+    return _retraining_constant(regularised) * setting.e0 / (_nonnegative("steps", steps) + 2)
 
 
 def trivial_excess(setting: Setting, *, kappa: ArrayLike) -> Floats:
@@ -63,12 +64,12 @@ def finetune_step(setting: Setting, *, kappa: float, steps: int) -> float:
     return float(_distance_in_diameters(setting, kappa)) / (setting.mu * math.sqrt(steps + 1))
 
 
-def retraining_upper(target: Fraction) -> int:
+def retraining_upper(target: Fraction, regularised: bool) -> int:
     """Steps that suffice to retrain to ``target``, given in units of ``e0``."""
-    return 0 if target >= 1 else math.ceil(16 / target) - 2
+    return 0 if target >= 1 else math.ceil(_retraining_constant(regularised) / target) - 2
 
 
-def unlearning_upper(setting: Setting, kappa: float, target: Fraction) -> int:
+def unlearning_upper(setting: Setting, kappa: float, target: Fraction, regularised: bool) -> int:
     """Steps that suffice to unlearn: the least of noise alone, fine-tuning and retraining."""
     fraction = as_written(setting.forget_fraction)
     noise_squared = fraction**2 * int(setting.dim) * Fraction(kappa) ** 2
@@ -76,7 +77,11 @@ def unlearning_upper(setting: Setting, kappa: float, target: Fraction) -> int:
     if room_for_noise >= 0 and 64 * noise_squared <= room_for_noise**2:
         return 0
     finetuning = math.ceil(64 * (fraction**2 + noise_squared) / target**2) - 1
-    return min(finetuning, retraining_upper(target))
+    return min(finetuning, retraining_upper(target, regularised))
+
+
+def _retraining_constant(regularised: bool) -> int:
+    return 4 if regularised else 16
 
 
 def _distance_in_diameters(setting: Setting, kappa: ArrayLike) -> Floats:
