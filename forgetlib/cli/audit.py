@@ -21,7 +21,9 @@ def audit(
     decimal: Annotated[
         str | None, Option(help="The decimal mark, . or , if the file does not reveal it.")
     ] = None,
-    encoding: Annotated[str | None, Option(help="The file's encoding, if it is not UTF-8.")] = None,
+    encoding: Annotated[
+        str | None, Option(help="The file's encoding, if the guess is wrong.")
+    ] = None,
     seed: Annotated[int, Option(help="Seed of the diagram's bootstrap.")] = 0,
 ) -> None:
     """Bound the kappa that a method could claim, from its models' scores on the candidates."""

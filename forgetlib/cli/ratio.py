@@ -56,7 +56,9 @@ def ratio(
     decimal: Annotated[
         str | None, Option(help="The decimal mark, . or , if the file does not reveal it.")
     ] = None,
-    encoding: Annotated[str | None, Option(help="The files' encoding, if it is not UTF-8.")] = None,
+    encoding: Annotated[
+        str | None, Option(help="The files' encoding, if the guess is wrong.")
+    ] = None,
     seed: Annotated[int, Option(help="Seed of the bootstrap.")] = 0,
 ) -> None:
     """Turn curves logged from any model into the ratio table and diagram."""

@@ -47,7 +47,7 @@ def work_done(run: Run, rows: Ints, counts: Floats, from_zero: bool | None) -> W
     )
     if folded(name) in ("epoch", "step") and (lightning := _lightning_work(run, rows)):
         return Work(lightning[folded(name)], notice=shifted)
-    logged = run.numbers(name)[run.rows]
+    logged = run.sheet.numbers(name)[run.rows]
     logged = np.unique(logged[np.isfinite(logged)])
     if from_zero and logged[0] == 0:
         return Work(counts + 1)
@@ -79,7 +79,7 @@ def _one_short(counts: Floats) -> bool:
 def _untrained_at_zero(run: Run) -> bool:
     """Whether a training score is logged later on, but not at count 0."""
     sheet = run.sheet
-    at_zero = run.numbers(run.columns.cost)[run.rows] == 0
+    at_zero = run.sheet.numbers(run.columns.cost)[run.rows] == 0
     scores = (name for name in sheet.columns if _TRAINING_SCORE.search(folded(name)))
     empty = [spells(sheet, name, run.rows) for name in scores]
     return any(not each.all() for each in empty) and all(each[at_zero].all() for each in empty)
@@ -90,7 +90,7 @@ def _lightning_work(run: Run, rows: Ints) -> dict[str, Floats] | None:
     sheet = run.sheet
     if not {"epoch", "step"} <= sheet.columns.keys():
         return None
-    all_epochs, all_steps = run.numbers("epoch"), run.numbers("step")
+    all_epochs, all_steps = run.sheet.numbers("epoch"), run.sheet.numbers("step")
     known = run.rows[np.isfinite(all_epochs + all_steps)[run.rows]]
     epochs, steps = all_epochs[known], all_steps[known]
     sparse = rows.size < run.rows.size or sheet.source.endswith("metrics.csv")

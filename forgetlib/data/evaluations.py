@@ -52,7 +52,7 @@ def _scored_rows(run: Run) -> tuple[Ints, Ints]:
     """The rows with a score, and among them those whose NaN, never mended, shows divergence."""
     sheet, metric = run.sheet, run.columns.metric
     scored = run.rows[~spells(sheet, metric, run.rows)]
-    counts = run.numbers(run.columns.cost)
+    counts = run.sheet.numbers(run.columns.cost)
     last = counts[scored].max(initial=-np.inf)
     diverged = run.rows[spells(sheet, metric, run.rows, "nan") & (counts[run.rows] > last)]
     if not scored.size + diverged.size:
@@ -64,7 +64,7 @@ def _scored_rows(run: Run) -> tuple[Ints, Ints]:
 
 def _numbers(run: Run, column: str, rows: Ints, *, finite: bool = False) -> Floats:
     """The column at ``rows``, which must hold numbers or, unless ``finite``, ``inf``."""
-    numbers = run.numbers(column)[rows]
+    numbers = run.sheet.numbers(column)[rows]
     allowed = np.isfinite(numbers) if finite else numbers > -np.inf
     if not allowed.all():
         checked = np.zeros(len(run.sheet))
@@ -95,7 +95,7 @@ def _in_order(run: Run, rows: Ints, costs: Floats, scores: Floats, notices: list
     for index in differing.tolist():
         earlier = int(rows[first[same[index]]])
         # Both trainers may score their best checkpoint again once the training is over.
-        counts = run.numbers(column)
+        counts = run.sheet.numbers(column)
         if is_trainer_state(sheet.source) or counts[earlier] != counts[rows[index]]:
             notices.append(f"Where {sheet.source} has two scores at one cost, the first is used.")
             continue

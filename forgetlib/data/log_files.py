@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from forgetlib.arrays import Bools, Floats, Ints
+from forgetlib.arrays import Bools, Ints
 from forgetlib.data.cells import folded, is_missing, listed, quoted
 from forgetlib.data.limits import MAX_CELLS, MAX_COLUMNS, require_within
 from forgetlib.data.reading import read_sheet
@@ -21,7 +20,6 @@ _MAX_JSON_BYTES = 200_000_000
 _MOST_COLUMNS_LISTED = 100
 _RUN_AND_METRIC = " - "  # how Weights & Biases names the columns of a chart
 _SEED_SUFFIX = r"([-_/ ]*(seed|run|s)?[-_= ]*\d+)?"
-_PARSED: WeakKeyDictionary[Sheet, dict[str, Floats]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -45,20 +43,13 @@ class Run:
     columns: Columns
     """As the sheet spells them."""
 
-    def numbers(self, column: str) -> Floats:
-        """The whole column. The runs of one file share it, so it is parsed once."""
-        parsed = _PARSED.setdefault(self.sheet, {})
-        if column not in parsed:
-            parsed[column] = self.sheet.numbers(column)
-        return parsed[column]
-
 
 def read_log(path: Path, wanted: Columns, *, decimal: str | None, encoding: str | None) -> Sheet:
     """The file's columns. A JSON file is taken for the state of a Hugging Face ``Trainer``."""
     if is_trainer_state(path.name):
         return _trainer_state(path, encoding)
     expect = ("method", "seed", wanted.cost, wanted.metric)
-    return read_sheet(path, expect=expect, decimal=decimal)
+    return read_sheet(path, expect=expect, decimal=decimal, encoding=encoding)
 
 
 def is_trainer_state(file_name: str) -> bool:
@@ -68,7 +59,7 @@ def is_trainer_state(file_name: str) -> bool:
 
 def find_runs(sheet: Sheet, name: str | None, wanted: Columns, notices: list[str]) -> list[Run]:
     """The runs of the method ``name``, or with ``None`` all the runs under the file's own names."""
-    if chart := _chart_columns(sheet, wanted.metric):
+    if chart := _chart_columns(sheet, wanted.metric, named=name is not None):
         return _chart_runs(sheet, name, chart, wanted, notices)
     if name is None and not sheet.matches("method"):
         if any(_RUN_AND_METRIC in column for column in sheet.columns):
@@ -149,13 +140,14 @@ def require_column(sheet: Sheet, name: str, flag: str) -> str:
     )
 
 
-def _chart_columns(sheet: Sheet, metric: str) -> dict[str, str]:
+def _chart_columns(sheet: Sheet, metric: str, *, named: bool) -> dict[str, str]:
     """Each run's column, if the sheet has columns called "RUN - METRIC"."""
     if sheet.matches("method"):
         return {}
     if found := sheet.matches(metric):
         _, joined, metric = found[0].rpartition(_RUN_AND_METRIC)
-        if not joined:
+        # In another tool's log of one run, a dash is only part of the column's name.
+        if not joined or (named and f"{found[0]}__MIN" not in sheet.columns):
             return {}
     suffix = _RUN_AND_METRIC + metric
     return {name.removesuffix(suffix): name for name in sheet.columns if name.endswith(suffix)}
@@ -206,4 +198,4 @@ def _trainer_state(path: Path, encoding: str | None) -> Sheet:
         name: np.array(["" if e.get(name) is None else str(e[name]) for e in history], dtype="T")
         for name in names
     }
-    return Sheet(path.name, columns, decimal=".")
+    return Sheet(path.name, columns, separator="", decimal=".")

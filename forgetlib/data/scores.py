@@ -10,6 +10,7 @@ import pandas as pd
 
 from forgetlib.arrays import Bools, Floats, Ints
 from forgetlib.data.cells import folded, listed, quoted
+from forgetlib.data.frames import read_frame
 from forgetlib.data.limits import MAX_METHODS, MAX_RUNS, require_within
 from forgetlib.data.log_files import labels, seed_labels, spells
 from forgetlib.data.reading import read_sheet
@@ -78,9 +79,9 @@ def load_scores(
     True
     """
     if isinstance(source, pd.DataFrame):
-        sheet = _as_sheet(source)
+        sheet = read_frame("the table", source, decimal).with_decimal(decimal)
     else:
-        sheet = read_sheet(source, expect=_REQUIRED, decimal=decimal)
+        sheet = read_sheet(source, expect=_REQUIRED, decimal=decimal, encoding=encoding)
     used = [sheet.find(name) for name in _REQUIRED]
     used += [sheet.find(name) for name in ("cost", "excess") if sheet.matches(name)]
     notices = list(sheet.notices)
@@ -101,18 +102,6 @@ def load_scores(
             "no seed was left out for its result; keep a diverged one, with nan for its scores."
         )
     return Scores(settings, tuple(dict.fromkeys(notices)))
-
-
-def _as_sheet(table: pd.DataFrame) -> Sheet:
-    if table.empty or not table.columns.is_unique:
-        raise InputError("the table must have rows, and a name of its own for each column")
-    columns = {
-        str(name): column.to_numpy(np.float64, na_value=np.nan)
-        if pd.api.types.is_float_dtype(column)
-        else np.array(column.astype("string").fillna("").tolist(), dtype="T")
-        for name, column in table.items()
-    }
-    return Sheet("the table", columns, decimal=".")
 
 
 def _coded(texts: list[str]) -> tuple[Ints, list[str]]:

@@ -78,7 +78,7 @@ def _target_label(metric: Metric) -> str:
     if metric == Metric():
         return "target excess"
     side = "below" if metric.higher_is_better else "above"
-    return style.literal(f"target: {metric.name} {side} {metric.reference:.4g} by at most")
+    return style.literal(f"target excess ({metric.name} {side} {metric.reference:.4g})")
 
 
 def _panels(names: list[str], ylabel: str) -> tuple[Figure, list[Axes]]:
@@ -107,6 +107,7 @@ def _draw_ratio(axes: Axes, diagram: RangedDiagram, bottom: float, top: float) -
     )
     shown = np.isfinite(ratio) & (ratio > 0) & ((least >= 1) | (most <= 1))
     axes.set(xscale="log" if targets[0] > 0 else "linear", yscale="log")
+    top *= (top / bottom) ** 0.2  # room for the notes
     gaps, seeds = np.clip([least, most], bottom, top), np.clip([low, high], bottom, top)[:, shown]
     axes.vlines(targets, *gaps, color=style.SKY, alpha=0.4, linewidth=4, label="range between rows")
     if np.isfinite(seeds).any():
@@ -124,4 +125,4 @@ def _draw_ratio(axes: Axes, diagram: RangedDiagram, bottom: float, top: float) -
         if missed := int(np.isinf(times).sum()):
             text = f"{who}: not reached at {targets[missed - 1]:.3g} or below"
             axes.text(0.98, height, text, transform=axes.transAxes, ha="right", size=9)
-    axes.set(xlim=edges[[0, -1]], ylim=(bottom, top * (top / bottom) ** 0.2))
+    axes.set(xlim=edges[[0, -1]], ylim=(bottom, top))

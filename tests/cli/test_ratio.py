@@ -1,4 +1,6 @@
 import io
+import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -6,8 +8,9 @@ import pytest
 
 from forgetlib import InputError
 from forgetlib.cli import main
-from forgetlib.data.logs import load_logs
+from forgetlib.data.logs import Logs, load_logs
 from forgetlib.measure import CostCurves
+from forgetlib.measure.comparison import Metric
 from forgetlib.measure.methods import compare_methods
 from forgetlib.notebooks.export import export_table
 from forgetlib.plots.logs import logged_curves_figure, ratio_figure
@@ -28,33 +31,55 @@ tune,1,10,0.4,0.5
 tune,1,200,0.2,0.1
 """
 NO_LEAKAGE = "".join(line.rpartition(",")[0] + "\n" for line in LOG.splitlines())
+LOGS = Path(__file__).parent / "logs"
 AWKWARD = r"=_a $\frac$ 5% & #1"
 
 
 @pytest.fixture
 def log(tmp_path):
     def written(text):
-        (tmp_path / "log.csv").write_text(text, encoding="utf-8")
-        return tmp_path / "log.csv"
+        (tmp_path / "lr=0.1.csv").write_text(text, encoding="utf-8")
+        return tmp_path / "lr=0.1.csv"
 
     return written
 
 
 def test_the_table_has_the_times_worked_out_by_hand(log, tmp_path, capsys):
     targets = [word for e in ("0.01", "0.1", "0.5", "1", "2") for word in ("--excess", e)]
-    file = log(NO_LEAKAGE.replace("tune", AWKWARD))
+    file = log(NO_LEAKAGE.replace("tune", AWKWARD) + "retrain,0,10,1.5\nretrain,1,10,1.5\n")
     assert main(["ratio", str(file), *targets, "--out", str(tmp_path)]) == 0
     table = pd.read_csv(tmp_path / "ratio.csv")
     columns = "method excess leakage t_retrain t_unlearn ratio ratio_low ratio_high regime"
-    assert list(table) == columns.split() and table.leakage.isna().all()
+    assert list(table)[:9] == columns.split() and table.leakage.isna().all()
     assert set(table.method) == {f"'{AWKWARD}"}  # so that a spreadsheet does not run it
     assert table.t_retrain.tolist() == [np.inf, 1000, 100, 100, 0]
     assert table.t_unlearn.tolist() == [np.inf, np.inf, 10, 0, 0]
-    assert table.regime.tolist() == ["unreached", "inefficient", "efficient", "trivial", "solved"]
+    assert table.t_retrain_above.tolist() == [1000, 100, 10, 10, 0]
+    assert table.regime.tolist() == ["unreached", "undecided", "efficient", "trivial", "solved"]
     assert table.loc[2, "ratio":"ratio_high"].tolist() == [0.1, 0.01, 0.1]
-    assert "excess 0.1: inefficient; cost not reached, retrain 1,000" in capsys.readouterr().out
+    assert capsys.readouterr().out.count("efficient") == 2  # the count, and the cell
     for name in ("ratio.png", "ratio.pdf", "curves.png", "curves.pdf", "manifest.json"):
         assert (tmp_path / name).stat().st_size
+
+
+def test_each_run_s_own_file_goes_in_under_a_name(tmp_path):
+    (folder := tmp_path / "lr=0.1").mkdir()
+    files = []
+    for name, run in (("scratch", "retrain"), ("mine", "mine")):
+        for seed in "01":
+            (folder / (name + seed)).write_bytes((LOGS / "keras" / f"{run}.csv").read_bytes())
+            files.append(f"{name}={folder / (name + seed)}")
+    options = "--metric val_accuracy --cost epoch --higher-is-better --baseline scratch"
+    options += " --reference 1 --excess 0.1 --target 0.93"
+    assert main(["ratio", *files, *options.split(), "--out", str(tmp_path)]) == 0
+    table = pd.read_csv(tmp_path / "ratio.csv")[["excess", "target", "ratio", "ratio_high"]]
+    assert table.to_numpy().tolist() == [[0.07, 0.93, 0.4, 0.4], [0.1, 0.9, 0.25, 0.25]]
+    assert json.loads((tmp_path / "manifest.json").read_text())["parameters"]["reference"] == 1
+
+
+@pytest.mark.parametrize(("name", "advice"), [("coarse", "more often"), ("ends_early", "longer")])
+def test_an_undecided_log_is_told_what_would_decide_it(name, advice):
+    assert advice in str(load_logs(LOGS / f"{name}.csv").compare(excess=0.05))
 
 
 def test_leakage_and_excess_must_be_met_together(log):
@@ -63,6 +88,7 @@ def test_leakage_and_excess_must_be_met_together(log):
         logs.retrain, logs.methods, targets=[1], tolerances=[0.05, 0.1, 0.5, 1]
     ).values()
     assert diagram.t_unlearn.tolist() == [[np.inf, 200, 10, 0]]
+    logs = load_logs(log(LOG + "retrain,0,10,1.5,\nretrain,1,10,1.5,\n"))
     (diagram,) = compare_methods(logs.retrain, logs.methods).values()
     assert all(diagram.counts().values())  # the default grids reach into every regime
 
@@ -124,9 +150,10 @@ def test_the_log_itself_is_not_overwritten(tmp_path):
 @pytest.mark.parametrize("excess", [[[1, 0.1]], [[0, -0.1]], [[np.inf, np.inf]]])
 def test_figures_draw_any_curves_under_their_own_name(excess, leakage):
     retrain, methods = CostCurves([0, 9], excess), {AWKWARD: CostCurves([0, 5], excess, leakage)}
-    figures = [ratio_figure(compare_methods(retrain, methods))]
+    logs = Logs(retrain, methods, (), Metric(AWKWARD, 1.0), baseline=AWKWARD, cost=AWKWARD)
+    figures = [ratio_figure(logs.compare())]
     if leakage is None:
-        figures.append(logged_curves_figure(retrain, methods))
+        figures.append(logged_curves_figure(logs))
     for figure in figures:
         figure.draw_without_rendering()  # as mathematics, this name would raise an error
         assert figure.axes[0].get_title() == AWKWARD
