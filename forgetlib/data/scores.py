@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -106,9 +107,21 @@ def load_scores(
 
 def _coded(texts: list[str]) -> tuple[Ints, list[str]]:
     """A code for each row, and the labels in an order that the rows' order does not change."""
-    names = sorted(set(texts), key=lambda text: (len(text), text))
+    names = sorted(sorted(dict.fromkeys(texts)), key=len)
     code = {name: index for index, name in enumerate(names)}
     return np.array([code[text] for text in texts]), names
+
+
+def _identifiers(sheet: Sheet, name: str) -> tuple[Ints, list[str]]:
+    """:func:`_coded` for a column of labels. Plain numbers need no tidying, which saves seconds."""
+    column = sheet.columns[sheet.find(name)]
+    if column.dtype != np.float64:
+        with suppress(ValueError, OverflowError):
+            numbers = column.astype(np.int64)
+            if numbers.min() >= 0 and (numbers.astype(column.dtype) == column).all():
+                distinct, codes = np.unique(numbers, return_inverse=True)
+                return codes, list(map(str, distinct.tolist()))
+    return _coded(seed_labels(sheet, name))
 
 
 def _numbers(sheet: Sheet, name: str) -> Floats:
@@ -151,8 +164,8 @@ def _methods(sheet: Sheet, notices: list[str]) -> tuple[Ints, list[str]]:
 
 def _models(sheet: Sheet, notices: list[str]) -> Iterator[tuple[str, _Model]]:
     method, methods = _methods(sheet, notices)
-    seed, seeds = _coded(seed_labels(sheet))
-    candidate, pool = _coded(seed_labels(sheet, "candidate"))
+    seed, seeds = _identifiers(sheet, "seed")
+    candidate, pool = _identifiers(sheet, "candidate")
     untainted = np.array([name in UNTAINTED for name in methods])[method]
     members = _memberships(sheet, optional=untainted)
     scores, costs, excesses = (_numbers(sheet, name) for name in ("score", "cost", "excess"))

@@ -16,12 +16,14 @@ from forgetlib.measure.methods import spanning_grid
 from forgetlib.measure.paired import PairedAudit, paired_audit
 from forgetlib.measure.ranges import RangedDiagram
 from forgetlib.privacy import exact_epsilon
+from forgetlib.rounding import format_down, format_up
 
 UNTAINTED = ("oracle", "retrain")
 """The methods whose models never saw the pool."""
 
 _MOST_REFERENCES = 16  # each is a term in a regression that every model repeats
 _DELTA = 1e-5
+_SPAN_OF_TARGETS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +134,10 @@ def _diagrams(
     retrain = _retraining_curves(retraining)
     drawn = [one for each in methods.values() for one in each]
     means = np.array([one.excess.mean() for one in drawn])
-    targets = spanning_grid([retrain.mean, means], points=30)
+    means = np.r_[retrain.mean, means]
+    # An excess that is zero but for noise must not stretch the axis.
+    smallest = means[np.isfinite(means)].max(initial=0) / _SPAN_OF_TARGETS
+    targets = spanning_grid([np.maximum(means, smallest)], points=30)
     least = min(0.1, *(one.audit.kappa_max / 2 for one in drawn))
     most = max(10, *(2 * one.audit.blind_from for one in drawn))
     kappas = spanning_grid([np.array([least, most])], points=30)
@@ -170,8 +175,8 @@ def _in_words(setting: Setting, audit: PairedAudit) -> str:
         epsilon = exact_epsilon(kappa=audit.kappa_max, delta=_DELTA)
         meaning = (
             f"Its models still show what they were to forget: kappa is at most "
-            f"{audit.kappa_max:.3g}, which on the Gaussian curve is an epsilon of {epsilon:,.4g} "
-            f"or more at delta {_DELTA:g}."
+            f"{format_up(audit.kappa_max)}, which on the Gaussian curve is an epsilon of "
+            f"{format_down(epsilon)} or more at delta {_DELTA:g}."
         )
     elif verdict == "not caught":
         meaning = (
