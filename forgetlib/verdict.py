@@ -3,16 +3,17 @@
 import math
 import textwrap
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from forgetlib import theory
-from forgetlib.convex import Experiment, Softmax, Sweep
-from forgetlib.convex.solvers.arms import RETRAINING, Arms
+from forgetlib.convex import Experiment, Huber, Softmax
+from forgetlib.convex.problems.problem import Problem
+from forgetlib.convex.standings import Standing, descend, sgd_standing, trials, verified_standing
 from forgetlib.errors import InputError, require_fraction, require_positive
 from forgetlib.moved import keep_old_names
+from forgetlib.rounding import format_up
 
 __all__ = ["Arm", "Standing", "Verdict", "decide"]  # noqa: F822 (Arm is Standing's old name)
 
@@ -23,30 +24,9 @@ _ACTIONS = {
     "inefficient": "retrain",
     "unreached": "undecided",
 }
-_PROVED = {
-    "solved": "the untrained model meets this target on every loss of the class",
-    "trivial": "noise alone meets this target on every loss of the class",
-    "efficient": "in the worst case, unlearning is faster than retraining",
-    "inefficient": "in the worst case, unlearning saves at most a constant factor",
-    "undecided": "the worst-case bounds are too far apart to say which is faster",
-}
 _WEAK_EPSILON = 10
+_LARGE_DELTA = 0.1  # times 1/n
 _WRAP = textwrap.TextWrapper(100, break_on_hyphens=False).fill
-
-
-@dataclass(frozen=True, kw_only=True)
-class Standing:
-    """Where one method stands when it first meets the target, or else after its longest run.
-
-    ``Arm`` is an older name for this class.
-    """
-
-    cost: float
-    """Per-example gradients to the target; infinite if it was not reached."""
-    excess: float
-    """The mean excess risk."""
-    accuracy: float | None
-    """The mean accuracy on the retained rows; ``None`` if the problem has no labels."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,10 +49,23 @@ class Verdict:
     optimum_accuracy: float | None
     """The accuracy of the retain optimum on the retained rows."""
     proved: theory.Bounds
+    schedule: str | None = None
+    """How both methods chose their steps."""
+    metric: str = "accuracy"
+    """What every accuracy here really is: ``R²`` in a regression."""
+    rows: int | None = None
+    """The size of the table, if there is one."""
+    verified: Standing | None = None
+    """Descend-and-verify, which needs a table and a target that rounding does not hide."""
+    refit_cost: float | None = None
+    """The gradients with which L-BFGS retrains from 0 and proves that it has met the target."""
 
     @property
     def action(self) -> str:
-        """``add noise``, ``noise and fine-tune``, ``retrain``, or else ``undecided``."""
+        """``add noise``, ``noise and fine-tune``, ``retrain``, or else ``undecided``.
+
+        It compares the paper's methods. :attr:`practical` says if another is better than both.
+        """
         return _ACTIONS[self.regime]
 
     @property
@@ -81,7 +74,7 @@ class Verdict:
         if self.regime == "solved":
             return "The untrained model already meets the target, so retraining costs nothing."
         if self.regime == "unreached":
-            return "Neither method met the target: allow more steps, tune them, or loosen it."
+            return "Neither method met the target: allow more steps, or loosen it."
         unlearning, retraining = (
             f"takes {arm.cost:,.0f} gradients"
             if arm.cost < math.inf
@@ -102,21 +95,46 @@ class Verdict:
         )
 
     @property
-    def guarantee(self) -> str:
-        """What is proved at this point, and a warning if the budget is too weak to mean much."""
-        weak = (
-            " An epsilon this large promises almost nothing."
-            if self.epsilon > _WEAK_EPSILON
-            else ""
-        )
+    def practical(self) -> str:
+        """:attr:`action`, or ``descend and verify`` where that is the cheapest of the three."""
+        least = min(self.retrain.cost, self.unlearn.cost)
+        return "descend and verify" if self.verified and self.verified.cost < least else self.action
+
+    @property
+    def advice(self) -> str:
+        """How descend-and-verify compares; empty if it was not run or nothing needs a step."""
+        if self.verified is None or self.regime in ("solved", "trivial"):
+            return ""
+        cost = f"It descends, checks and then adds noise, in {self.verified.cost:,.0f} gradients"
+        if self.practical != self.action:
+            return f"Descend-and-verify is the practical choice. {cost}, fewer than either method."
+        caveat = "The two methods' costs assume that you know when to stop"
+        if self.refit_cost is None:
+            return f"Descend-and-verify is no cheaper. {cost}. {caveat}."
+        lead = "is no cheaper"
+        if self.verified.cost < self.refit_cost:
+            lead = "is the practical choice if you must prove that the target is met"
         return (
-            f"Noise with kappa = {self.proved.kappa:.4g} certifies ({self.epsilon:g}, "
-            f"{self.delta:g})-unlearning, with or without fine-tuning.{weak} "
-            f"On cost, {_PROVED[self.proved.regime]}."
+            f"Descend-and-verify {lead}. {cost}. {caveat}; retraining with a check that proves the "
+            f"target takes {self.refit_cost:,.0f}."
         )
 
+    @property
+    def guarantee(self) -> str:
+        """What is proved at this point, under what hypotheses, and if the budget is too weak."""
+        sentences = [
+            f"Gaussian noise of kappa = {format_up(self.proved.kappa, 4)} times the sensitivity "
+            f"bound certifies ({self.epsilon:.15g}, {self.delta:.15g})-unlearning, with or without "
+            "fine-tuning on the retained rows. That needs a strongly convex, Lipschitz loss, a "
+            "start at its trained optimum, secret noise, and steps chosen without the forget set.",
+            "An epsilon this large promises almost nothing." * (self.epsilon > _WEAK_EPSILON),
+            delta_warning(self.delta, self.rows),
+            f"On cost, {self.proved.conclusion}. {self.proved.hypotheses}",
+        ]
+        return " ".join(filter(None, sentences))
+
     def table(self) -> pd.DataFrame:
-        """A row for each method: its measured cost, excess and accuracy, and its proved costs."""
+        """A row for each of the paper's methods: what was measured, and its proved costs."""
         proved, arms = self.proved, (self.retrain, self.unlearn)
         columns = {
             "cost": [arm.cost for arm in arms],
@@ -124,30 +142,46 @@ class Verdict:
             "accuracy": [math.nan if arm.accuracy is None else arm.accuracy for arm in arms],
             "proved_lower": [float(proved.retrain_lower), float(proved.unlearn_lower)],
             "proved_upper": [float(proved.retrain_upper), float(proved.unlearn_upper)],
+            "held_out": [math.nan if arm.held_out is None else arm.held_out for arm in arms],
         }
         return pd.DataFrame(columns, index=pd.Index(["retraining", "unlearning"], name="method"))
 
     def __str__(self) -> str:
         proved = self.proved
         rows = [
-            ("", "measured cost", "excess", "accuracy", "proved worst-case cost"),
-            _row("retraining", self.retrain, proved.retrain_lower, proved.retrain_upper),
-            _row("unlearning", self.unlearn, proved.unlearn_lower, proved.unlearn_upper),
+            ("", "measured cost", "excess", self.metric, "held out", "proved worst-case cost"),
+            self._row("retraining", self.retrain, proved.retrain_lower, proved.retrain_upper),
+            self._row("unlearning", self.unlearn, proved.unlearn_lower, proved.unlearn_upper),
         ]
+        if self.verified:
+            rows.append(self._row("descend-and-verify", self.verified))
+        steps = "Both methods were tuned."
+        if self.schedule != "tuned":
+            steps = "The steps were not tuned, and tuning can reverse the verdict."
         accuracy = "This problem has no labels, so no accuracy."
         if self.optimum_accuracy is not None:
             accuracy = (
-                "Accuracy is on the retained rows, where the exact optimum scores "
-                f"{self.optimum_accuracy:.1%}."
+                f"{self.metric.capitalize()} is on the retained rows, where the exact optimum "
+                f"scores {self._score(self.optimum_accuracy)}; held out, it is cross-validated."
             )
-        return "\n".join(
-            [
-                f"Verdict at epsilon {self.epsilon:g}, delta {self.delta:g}, "
-                f"excess {self.excess:g}: {self.action}",
-                *("{:<10}  {:>13}  {:>9}  {:>8}  {}".format(*row) for row in rows),
-                _WRAP(f"Measured ({self.regime}): {self.reason} {accuracy}"),
-                _WRAP(f"Proved ({proved.regime}): {self.guarantee}"),
-            ]
+        lines = [
+            f"Verdict at epsilon {self.epsilon:g}, delta {self.delta:g}, "
+            f"excess {self.excess:g}: {self.action}",
+            *("{:<18}  {:>13}  {:>9}  {:>8}  {:>8}  {}".format(*row).rstrip() for row in rows),
+            _WRAP(f"Measured ({self.regime}): {self.reason} {steps} {accuracy}"),
+            _WRAP(self.advice and f"In practice: {self.advice}"),
+            _WRAP(f"Proved ({proved.regime}): {self.guarantee}"),
+        ]
+        return "\n".join(filter(None, lines))
+
+    def _row(self, name: str, arm: Standing, *bounds: int) -> tuple[str, ...]:
+        cost = f"{arm.cost:,.0f}" if arm.cost < math.inf else "not reached"
+        scores = map(self._score, (arm.accuracy, arm.held_out))
+        return name, cost, f"{arm.excess:.3g}", *scores, " to ".join(f"{b:,}" for b in bounds)
+
+    def _score(self, value: float | None) -> str:
+        return (
+            "-" if value is None else format(value, ".1%" if self.metric == "accuracy" else ".3f")
         )
 
 
@@ -156,7 +190,8 @@ def decide(
 ) -> Verdict:
     """Run both methods with the noise that exactly certifies the budget (:doc:`/book/your_data`).
 
-    The point need not lie on the experiment's grid. Its schedule, runs and seed are used.
+    The point need not lie on the experiment's grid. Its schedule, runs and seed are used, so give
+    it the schedule ``tuned`` unless you want another: a slow baseline can reverse the verdict.
 
     >>> from dataclasses import replace
     >>> from forgetlib.convex import synthetic_experiment
@@ -171,21 +206,30 @@ def decide(
     proved = theory.bounds(theory.Setting.of(problem), epsilon=epsilon, delta=delta, excess=excess)
     result = experiment.run(kappas=[proved.kappa], targets=[excess], jobs=jobs)
     cell = result.diagram
-    best = None
-    if isinstance(problem, Softmax):
-        best = problem.retain_risk.accuracy(problem.retain_optimum)
+    tried = trials(problem, experiment.seed)
+    best, refit_cost = None, math.inf
+    if tried:
+        risk = tried[0].problem.retain_risk
+        best = tried[0].quality(problem.retain_optimum)
+        # On a strongly convex risk, the excess is at most |gradient|^2 / (2 mu).
+        _, refit_cost = descend(risk, np.zeros(problem.dim), math.sqrt(2 * problem.mu * excess))
     return Verdict(
         epsilon=epsilon,
         delta=delta,
         excess=excess,
-        retrain=_standing(experiment, result, 0, jobs),
-        unlearn=_standing(experiment, result, 1, jobs),
+        retrain=sgd_standing(experiment, result, 0, tried, jobs),
+        unlearn=sgd_standing(experiment, result, 1, tried, jobs),
         ratio=cell.ratio.item(),
         ratio_low=cell.ratio_low.item(),
         ratio_high=cell.ratio_high.item(),
         regime=cell.regime.item(),
         optimum_accuracy=best,
         proved=proved,
+        schedule=experiment.schedule,
+        metric="R²" if isinstance(problem, Huber) else "accuracy",
+        rows=row_count(problem),
+        verified=verified_standing(experiment, tried, kappa=proved.kappa, excess=excess),
+        refit_cost=refit_cost if refit_cost < math.inf else None,
     )
 
 
@@ -195,33 +239,19 @@ def require_point(*, epsilon: float, delta: float, excess: float) -> None:
     require_fraction(delta=delta)
 
 
-def _row(name: str, arm: Standing, lower: int, upper: int) -> tuple[str, ...]:
-    cost = f"{arm.cost:,.0f}" if arm.cost < math.inf else "not reached"
-    accuracy = "-" if arm.accuracy is None else f"{arm.accuracy:.1%}"
-    return name, cost, f"{arm.excess:.3g}", accuracy, f"{lower:,} to {upper:,}"
+def row_count(problem: Problem) -> int | None:
+    """The rows of a problem's table, retained and forgotten; ``None`` if it has no table."""
+    return len(problem.full_risk.features) if isinstance(problem, Softmax | Huber) else None
 
 
-def _standing(experiment: Experiment, result: Sweep, index: int, jobs: int | None) -> Standing:
-    """Retraining at ``index`` 0, unlearning at 1."""
-    curves = (result.retrain, *result.unlearn)[index]
-    cost = (result.diagram.t_retrain, result.diagram.t_unlearn)[index].item()
-    checkpoint = min(int(curves.cost.searchsorted(cost)), curves.cost.size - 1)
-    problem, accuracy = experiment.problem, None
-    if isinstance(problem, Softmax):
-        # A sweep keeps no weights, so repeat its runs as far as this one checkpoint.
-        again = Arms(
-            problem=problem,
-            kappas=np.r_[RETRAINING, result.kappas],
-            sensitivity=problem.sensitivity,
-            steps=np.array([round(curves.cost[checkpoint] / experiment.batch_size)]),
-            runs=experiment.runs,
-            batch_size=experiment.batch_size,
-            seed=experiment.seed,
-            jobs=jobs,
-            score=partial(np.apply_along_axis, problem.retain_risk.accuracy, -1),
-        )
-        accuracy = float(again.under(experiment.schedule, experiment.step)[:, index].mean())
-    return Standing(cost=cost, excess=float(curves.mean[checkpoint]), accuracy=accuracy)
+def delta_warning(delta: float, rows: int | None) -> str:
+    """A warning if ``delta`` is not small beside one over the number of rows, or else nothing."""
+    if rows is None or delta * rows < _LARGE_DELTA:
+        return ""
+    return (
+        f"Warning: delta {delta:g} is not small beside 1/n = {1 / rows:.2g}. A method that "
+        "publishes the forgotten rows outright with chance delta would meet this budget."
+    )
 
 
 keep_old_names(__name__)

@@ -13,9 +13,10 @@ if TYPE_CHECKING:
 
 
 def phase(
-    source: Annotated[str, typer.Argument(help="synthetic, digits, or a CSV, TSV or .npz file.")],
+    context: typer.Context,
+    source: Annotated[str, typer.Argument(help="synthetic, digits, or a file that holds a table.")],
     out: Annotated[Path, Option(help="Folder for phase.csv, .png, .pdf and manifest.json.")],
-    target: Annotated[str | None, Option(help="A file's column of labels.")] = None,
+    target: Annotated[str | None, Option(help="A file's column to predict.")] = None,
     ignore: Annotated[
         list[str] | None, Option(help="A file's column to leave out; may be repeated.")
     ] = None,
@@ -25,10 +26,33 @@ def phase(
     decimal: Annotated[
         str | None, Option(help="A file's decimal mark, . or , if it does not reveal it.")
     ] = None,
+    encoding: Annotated[
+        str | None, Option(help="A text file's encoding, such as cp1250; detected by default.")
+    ] = None,
+    header: Annotated[
+        bool | None,
+        Option(
+            "--header/--no-header",
+            help="Whether a file's first row holds names. If not, they are 1, 2, ...",
+        ),
+    ] = None,
+    drop_incomplete: Annotated[
+        bool, Option("--drop-incomplete", help="Leave out a file's rows with a missing value.")
+    ] = False,
+    task: Annotated[
+        str | None, Option(help="classification (the default) or regression, for a file.")
+    ] = None,
+    forget_rows: Annotated[
+        str | None,
+        Option(help="A file's data rows to forget, from 1: 3,17,20-25, or a file of them."),
+    ] = None,
     forget_fraction: Annotated[float, Option(help="Share of the data to forget.")] = 0.01,
     schedule: Annotated[
         str | None,
-        Option(help="decreasing, horizon (synthetic's default), constant (the others') or tuned."),
+        Option(
+            help="decreasing, horizon, constant or tuned. By default the verdict is tuned, and "
+            "the diagram is horizon for synthetic, else constant."
+        ),
     ] = None,
     dim: Annotated[int | None, Option(help="Even dimension of synthetic; 2 by default.")] = None,
     mu: Annotated[
@@ -62,7 +86,7 @@ def phase(
     from forgetlib.files import output_folder, write_manifest, write_text
     from forgetlib.plots.phase import phase_figure
     from forgetlib.plots.style import save_figure
-    from forgetlib.verdict import decide, require_point
+    from forgetlib.verdict import decide, delta_warning, require_point, row_count
 
     require_fraction(delta=delta)
     if (epsilon is None) != (excess is None):
@@ -72,7 +96,20 @@ def phase(
         require_point(**point)
     if Path(source).expanduser().resolve() == (out / "phase.csv").resolve():
         raise InputError(f"the results would overwrite {source}: choose another --out")
-    reading = _given(target=target, ignore=ignore, categorical=categorical, decimal=decimal)
+    share = context.get_parameter_source("forget_fraction")
+    if forget_rows is not None and share is not None and share.name != "DEFAULT":
+        raise InputError("give --forget-rows or --forget-fraction, not both")
+    reading = _given(
+        target=target,
+        ignore=ignore,
+        categorical=categorical,
+        decimal=decimal,
+        encoding=encoding,
+        header=header,
+        drop_incomplete=drop_incomplete or None,
+        task=task,
+        forget_rows=forget_rows,
+    )
     options = _given(dim=dim, mu=mu, forget_fraction=forget_fraction, seed=seed)
     experiment = replace(
         _experiment(source, reading, options),
@@ -81,7 +118,12 @@ def phase(
         ),
     )
     output_folder(out)
-    verdict = None if epsilon is None else decide(experiment, **point, jobs=jobs)
+    verdict = None
+    if epsilon is not None:
+        verdict = decide(replace(experiment, schedule=schedule or "tuned"), **point, jobs=jobs)
+        point["verdict_schedule"] = verdict.schedule
+    elif warning := delta_warning(delta, row_count(experiment.problem)):
+        print(warning, flush=True)
     diagram = experiment.run(jobs=jobs, progress=True).diagram
 
     write_text(out / "phase.csv", diagram.table().to_csv(index=False, lineterminator="\n"))
@@ -91,6 +133,8 @@ def phase(
     print("Cells:", ", ".join(f"{count} {name}" for name, count in diagram.counts().items()))
     print(f"Wrote phase.csv, phase.png, phase.pdf and manifest.json to {out}")
     if verdict:
+        if verdict.schedule != experiment.schedule:
+            print("The diagram is not tuned, so it may differ from the verdict: see --schedule.")
         print(f"\n{verdict}")
 
 
@@ -101,33 +145,38 @@ def _experiment(source: str, reading: dict[str, Any], options: dict[str, Any]) -
         raise InputError("--dim applies only to synthetic: a table's columns fix its dimension")
     if source in ("synthetic", "digits"):
         if reading:
-            raise InputError(f"--{next(iter(reading))} applies only to a file, not to {source}")
+            flag = next(iter(reading)).replace("_", "-")
+            raise InputError(f"--{flag} applies only to a file, not to {source}")
         return (synthetic_experiment if source == "synthetic" else digits_experiment)(**options)
-    if "target" in reading:
+    from forgetlib.data.tables import BUNDLED
+
+    if reading or source in BUNDLED or Path(source).expanduser().is_file():
         return _table_experiment(source, reading, **options)
-    if Path(source).is_file():
-        raise InputError(f"name the column of labels in {source} with --target COLUMN")
     raise InputError(f"the source must be synthetic, digits or an existing file, not {source!r}")
 
 
 def _table_experiment(
     file: str, reading: dict[str, Any], *, forget_fraction: float, seed: int, **penalty: float
 ) -> "Experiment":
-    from forgetlib.convex.experiments import softmax_experiment
-    from forgetlib.convex.problems.softmax import Softmax
+    from forgetlib.convex.experiments import table_experiment
+    from forgetlib.data.rows import parse_rows
     from forgetlib.data.tables import load_table
 
-    table = load_table(file, forget_fraction=forget_fraction, seed=seed, **reading)
-    problem = Softmax(table.features, table.labels, forget=table.forget, **penalty)
+    options = dict(reading)
+    if "forget_rows" in options:
+        options["forget"] = parse_rows(options.pop("forget_rows"))
+    table = load_table(file, forget_fraction=forget_fraction, seed=seed, **options)
+    experiment = table_experiment(table, seed=seed, **penalty)
     for notice in table.notices:
         print(f"Notice: {notice}")
     rows, features = table.features.shape
+    target = f"{len(table.classes):,} classes" if table.classes else "a regression"
     print(
         f"Read {rows:,} rows, to forget {len(table.forget):,}: {features:,} features with the "
-        f"intercept, {len(table.classes):,} classes, {problem.dim:,} parameters.",
+        f"intercept, {target}, {experiment.problem.dim:,} parameters.",
         flush=True,
     )
-    return softmax_experiment(problem, seed=seed)
+    return experiment
 
 
 def _given(**options: Any) -> dict[str, Any]:

@@ -9,8 +9,10 @@ from forgetlib.convex.experiments import (
     digits_experiment,
     softmax_experiment,
     synthetic_experiment,
+    table_experiment,
 )
 from forgetlib.convex.problems.hard_pair import HardPair
+from forgetlib.convex.problems.huber import Huber
 from forgetlib.convex.problems.problem import Problem
 from forgetlib.convex.problems.softmax import Softmax
 from forgetlib.convex.problems.softmax_risk import SoftmaxRisk
@@ -28,6 +30,7 @@ __all__ = [
     "Experiment",
     "GradientDescent",
     "HardPair",
+    "Huber",
     "Momentum",
     "Newton",
     "Oracle",
@@ -48,6 +51,7 @@ __all__ = [
     "softmax_experiment",
     "sweep",
     "synthetic_experiment",
+    "table_experiment",
 ]
 
 

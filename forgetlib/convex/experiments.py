@@ -2,17 +2,21 @@
 
 import hashlib
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from forgetlib.arrays import Floats
+from forgetlib.convex.problems.huber import Huber, HuberRisk
 from forgetlib.convex.problems.problem import Problem
 from forgetlib.convex.problems.softmax import Softmax
 from forgetlib.convex.problems.synthetic import Synthetic
 from forgetlib.convex.solvers.sweeps import Sweep, sweep
 from forgetlib.data.digits import load_digits
 from forgetlib.data.rows import choose_forget_rows
+
+if TYPE_CHECKING:
+    from forgetlib.data.tables import Table
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -70,6 +74,22 @@ def digits_experiment(
 
 def softmax_experiment(problem: Softmax, *, seed: int = 0) -> Experiment:
     """The settings of the Digits diagram, on any softmax problem."""
+    return _like_digits(problem, seed)
+
+
+def table_experiment(table: "Table", *, mu: float = 0.01, seed: int = 0) -> Experiment:
+    """The settings of the Digits diagram, on a table: softmax for classes, and otherwise Huber.
+
+    >>> from forgetlib.data.tables import load_table
+    >>> table = load_table("iris", target="petal width (cm)", task="regression")
+    >>> type(table_experiment(table).problem).__name__
+    'Huber'
+    """
+    loss = Softmax if table.classes else Huber
+    return _like_digits(loss(table.features, table.labels, forget=table.forget, mu=mu), seed)
+
+
+def _like_digits(problem: Problem, seed: int) -> Experiment:
     return Experiment(
         problem=problem,
         kappas=np.geomspace(1e-3, 10, 25),
@@ -99,10 +119,10 @@ def describe(experiment: Experiment) -> dict[str, object]:
 
 def data_hash(problem: Problem) -> str:
     """The SHA-256 of a table's retain and forget rows, or of a generated problem's definition."""
-    if not isinstance(problem, Softmax):
+    if not isinstance(problem, Softmax | Huber):
         return hashlib.sha256(repr(problem).encode()).hexdigest()
     digest = hashlib.sha256()
     for risk in (problem.retain_risk, problem.forget_risk):
         digest.update(risk.features.tobytes())
-        digest.update(risk.labels.tobytes())
+        digest.update((risk.targets if isinstance(risk, HuberRisk) else risk.labels).tobytes())
     return digest.hexdigest()

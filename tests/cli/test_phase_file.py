@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import pytest
 
 from forgetlib.cli import main
 
+SAMPLES = Path(__file__).parents[1] / "data" / "samples"
 QUICK = ["--runs", "2", "--max-steps", "100"]
 POINT = ["--epsilon", "1", "--delta", "1e-6", "--excess", "0.1"]
 
@@ -52,6 +54,13 @@ def test_a_built_in_source_prints_a_verdict_too(tmp_path, capsys):
         ("clean.csv --target Art --epsilon 0 --excess 1", "epsilon"),
         ("clean.csv --target Art --epsilon 1 --excess nan", "excess"),
         ("digits --target Art", "only to a file"),
+        ("digits --drop-incomplete", "--drop-incomplete applies only to a file"),
+        ("iris", "--target"),
+        ("clean.csv --target Art --forget-rows 0", "counted from 1"),
+        ("clean.csv --target Art --forget-rows 121", "has 120 rows"),
+        ("clean.csv --target Art --forget-rows 1 --forget-fraction 0.01", "not both"),
+        ("clean.csv --target Art --encoding ascii", "not valid ascii"),
+        ("clean.csv --target Art --no-header", "no column 'Art'"),
         ("out/phase.csv --target Art", "overwrite"),
     ],
 )
@@ -61,3 +70,38 @@ def test_bad_input_is_one_line_and_status_2(arguments, cause, clean, monkeypatch
     error = capsys.readouterr().err
     assert error.count("\n") == 1 and cause in error
     assert not (clean.parent / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "rows", "forgotten", "dim"),
+    [
+        ("headerless.data --target 1 --no-header --forget-rows 1,38-40", 40, 4, 8),
+        ("sparse.libsvm", 40, 1, 10),
+        ("missing.csv --target kind --drop-incomplete --forget-rows 1", 37, 1, 12),
+        ("regression.csv --target price --task regression --epsilon 1 --excess 0.1", 40, 1, 4),
+    ],
+)
+def test_the_flags_reach_the_problem(arguments, rows, forgotten, dim, tmp_path, monkeypatch):
+    monkeypatch.chdir(SAMPLES)
+    assert main(["phase", *arguments.split(), *QUICK, "--out", str(tmp_path)]) == 0
+    found = json.loads((tmp_path / "manifest.json").read_text())["parameters"]
+    assert (found["forget_fraction"], found["dim"]) == (forgotten / rows, dim)
+
+
+def test_the_verdict_is_tuned_unless_a_schedule_is_named(tmp_path, capsys):
+    command = "phase breast_cancer --target target --forget-fraction 0.001 --epsilon 8"
+    rest = ["--excess", "0.02", "--runs", "8", "--max-steps", "300", "--out", str(tmp_path)]
+    reports = []
+    for schedule in ([], ["--schedule", "tuned"], ["--schedule", "constant"]):
+        assert main([*command.split(), *rest, *schedule]) == 0
+        reports.append(capsys.readouterr().out.split("Verdict")[1].splitlines())
+    default, tuned, constant = reports
+    assert default == tuned and tuned[0].endswith("retrain")
+    assert constant[0].endswith("noise and fine-tune")
+
+
+@pytest.mark.parametrize(("delta", "warned"), [("0.002", True), ("0.0005", False)])
+def test_a_delta_near_one_in_n_gets_a_warning(delta, warned, clean, tmp_path, capsys):
+    arguments = ["--target", "Art", "--delta", delta, *QUICK, "--out", str(tmp_path / "out")]
+    assert main(["phase", str(clean), *arguments]) == 0
+    assert ("1/n" in capsys.readouterr().out) == warned

@@ -1,13 +1,18 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from forgetlib import InputError
 from forgetlib.convex import Softmax
 from forgetlib.data import tables
-from forgetlib.data.rows import choose_forget_rows
+from forgetlib.data.rows import choose_forget_rows, parse_rows
 from forgetlib.data.tables import load_table
 
+SAMPLES = Path(__file__).parent / "samples"
 ROWS = 60
 FORGET = choose_forget_rows(ROWS, 0.1, seed=0)
 RETAIN = np.setdiff1d(np.arange(ROWS), FORGET)
@@ -117,6 +122,13 @@ def test_a_bad_cell_is_named(column, value, cause, row, frame, load):
         ({"ignore": ["age", "dose", "city"]}, "no column to learn from"),
         ({"forget_fraction": 0.99}, "two or more rows"),
         ({"decimal": ";"}, "decimal must be"),
+        ({"target": None}, "--target.*'row', 'name'"),
+        ({"task": "ranking"}, "task must be"),
+        ({"task": "regression"}, "line 2 .*numeric target"),
+        ({"task": "regression", "target": "version"}, "is constant"),
+        ({"forget": [60]}, "data row 61 .*has 60 rows"),
+        ({"forget": [-1]}, "position -1"),
+        ({"forget": []}, "non-empty list"),
     ],
 )
 def test_a_bad_request_names_its_cause(options, cause, frame, load):
@@ -194,3 +206,102 @@ def test_a_slip_in_the_labels_is_no_silent_class(frame, load):
 def test_one_name_needs_no_list(frame, load):
     names = load(frame, ignore="city", categorical="age").feature_names
     assert names == load(frame, ignore=["city"], categorical=["age"]).feature_names
+
+
+# Each retained column is as ambiguous as it can be, so that one forgotten cell could tip it.
+RETAINED_CELLS = [
+    ["1,234", "7", "2,500", "15"],
+    ["1.234", "7", "2.500", "15"],
+    ["3", "1", "2", "2"],
+]
+ANY_CELL = st.sampled_from(
+    ["12.5", "0,5", "1.234,5", "1,234.5", "2,000", "1e300", "NA", "", "w", "9"]
+)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=150)
+@given(
+    st.lists(st.sampled_from(RETAINED_CELLS), min_size=2, max_size=2),
+    st.lists(st.tuples(ANY_CELL, ANY_CELL, ANY_CELL), min_size=2, max_size=2),
+    st.sampled_from([";", ",", "\t", None]),
+    st.sampled_from(["classification", "regression"]),
+    st.booleans(),
+)
+@example(RETAINED_CELLS[::2], [("12.5", "9", "9")] * 2, ";", "classification", False)
+@example(RETAINED_CELLS[:0:-1], [("0,5", "9", "9")] * 2, "\t", "classification", False)
+def test_changing_forgotten_rows_never_changes_the_retained_ones(
+    tmp_path_factory, columns, forgotten, separator, task, drop
+):
+    path = tmp_path_factory.getbasetemp() / "property.csv"
+    retained = list(zip(*columns, ["0", "1", "1", "0"], strict=True)) * 2
+
+    def outcome(first, last):
+        frame = pd.DataFrame([first, *retained, last], columns=["a", "b", "y"])
+        if separator:
+            frame.to_csv(path, sep=separator, index=False)
+        options = {"target": "y", "task": task, "forget": [0, 9], "drop_incomplete": drop}
+        try:
+            table = load_table(path if separator else frame, **options)
+        except InputError:
+            return None  # a refusal releases nothing
+        assert table.forget.tolist() == [0, 9] and np.isfinite(table.labels).all()
+        assert np.linalg.norm(table.features, axis=1).max() <= 1 + 1e-12
+        kept = table.features[1:9].tobytes(), table.labels[1:9].tobytes()
+        return *kept, table.feature_names, table.classes
+
+    if any(forgotten[0]) and any(forgotten[1]):  # a blank line is no row
+        assert outcome(*forgotten) in (None, outcome(("4", "4", "0"), ("5", "5", "1")))
+
+
+def test_a_forgotten_cell_cannot_change_the_decimal_mark():
+    options = {"target": "label", "forget_fraction": 0.05}
+    table = load_table(SAMPLES / "decimal_a.csv", **options)
+    assert table.forget.tolist() == [13] and "taken for a decimal mark" in table.notices[0]
+    with pytest.raises(InputError, match=r"line 15 .*'12\.5' is not a number with the decimal"):
+        load_table(SAMPLES / "decimal_b.csv", **options)
+
+
+def test_codes_that_spell_one_number_are_not_merged_in_silence():
+    table = load_table(SAMPLES / "label_codes.csv", target="section", forget=[29])
+    assert table.classes == ("1.1", "1.10", "1.2") and "'1.1', '1.10'" in table.notices[0]
+    as_feature = load_table(SAMPLES / "label_codes.csv", target="width", task="regression")
+    assert "'1.1', '1.10'" in as_feature.notices[-1]
+
+
+def test_incomplete_rows_are_dropped_and_counted():
+    path = SAMPLES / "missing.csv"
+    with pytest.raises(InputError, match=r"data row 4.*--drop-incomplete"):
+        load_table(path, target="kind")
+    table = load_table(path, target="kind", drop_incomplete=True, forget=[4, 39])
+    by_hand = load_table(pd.read_csv(path).dropna(), target="kind", forget=[3, 36])
+    assert len(table.labels) == 37 and "37 of 40" in table.notices[0]
+    assert table.features.tobytes() == by_hand.features.tobytes()
+    assert (table.forget.tolist(), table.classes) == ([3, 36], ("a", "b"))
+    # An incomplete row still counts as forgotten, so the noise does not depend on it.
+    blanked = load_table(path, target="kind", drop_incomplete=True, forget=[3])
+    assert len(blanked.labels) == 38 and not blanked.features[blanked.forget].any()
+
+
+def test_a_gap_in_an_unused_column_drops_no_row(frame, load):
+    frame.loc[RETAIN[:5], ["name", "row", "dose"]] = None
+    assert len(load(frame, drop_incomplete=True, ignore=["dose"]).labels) == ROWS
+
+
+def test_a_regression_stays_linear_in_the_file_s_columns():
+    frame = pd.read_csv(SAMPLES / "regression.csv")
+    table = load_table(SAMPLES / "regression.csv", target="price", task="regression", forget=[0])
+    assert (table.features.shape, table.classes) == ((40, 4), ())
+    assert np.mean(table.labels[1:] ** 2) == pytest.approx(1)
+    weights = np.linalg.lstsq(table.features, table.labels)[0]
+    np.testing.assert_allclose(table.features @ weights, table.labels, atol=1e-12)
+    slopes = pd.Series(weights, table.feature_names) / frame[1:].std()
+    assert (slopes / slopes.depth)[["length", "width"]].tolist() == pytest.approx([3, -2])
+
+
+def test_rows_to_forget_are_counted_from_one(tmp_path):
+    (tmp_path / "rows.txt").write_text("\ufeff9\r\n2-4\r\n3\r\n", encoding="utf-8")
+    for rows in ("9, 2-4,3", str(tmp_path / "rows.txt")):
+        assert parse_rows(rows).tolist() == [1, 2, 3, 8]
+    for rows in ("0", "4-2", "", "1.5", "absent.txt", "1-99999999999"):
+        with pytest.raises(InputError, match="counted from 1"):
+            parse_rows(rows)

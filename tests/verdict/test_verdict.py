@@ -1,12 +1,15 @@
+import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from forgetlib import InputError, theory
 from forgetlib.convex import SGD, Softmax, noisy_starts, run, synthetic_experiment
-from forgetlib.convex.experiments import softmax_experiment
+from forgetlib.convex.experiments import softmax_experiment, table_experiment
 from forgetlib.convex.solvers.schedules import SCHEDULES
+from forgetlib.convex.standings import descend
 from forgetlib.data.tables import load_table
 from forgetlib.privacy import exact_delta
 from forgetlib.verdict import decide
@@ -85,3 +88,52 @@ def test_an_interval_that_spans_one_is_called_close(wine):
 def test_oracle_noise_gets_no_verdict(wine):
     with pytest.raises(InputError, match="certified noise"):
         decide(replace(wine, sensitivity=0.01), epsilon=1, delta=1e-5, excess=0.1)
+
+
+@pytest.mark.parametrize("epsilon", [0.3, 1, 2, 8])
+def test_the_printed_kappa_certifies_the_printed_budget(epsilon, wine):
+    verdict = decide(replace(wine, max_steps=1), epsilon=epsilon, delta=1e-5, excess=10)
+    printed = float(re.search(r"kappa = ([\d.]+)", verdict.guarantee)[1])
+    assert exact_delta(kappa=printed, epsilon=epsilon) <= 1e-5
+    assert printed < 1.001 * verdict.proved.kappa
+    assert verdict.proved.hypotheses in verdict.guarantee
+    assert "1/n" not in verdict.guarantee and "1/n" in replace(verdict, delta=1e-3).guarantee
+
+
+@pytest.mark.parametrize(("task", "chance"), [("classification", 0.65), ("regression", 0.1)])
+def test_held_out_rows_show_a_model_that_only_memorises(task, chance):
+    rng = np.random.default_rng(0)
+    noise = pd.DataFrame(rng.normal(size=(60, 100))).assign(y=[0, 1] * 30)
+    experiment = table_experiment(load_table(noise, target="y", task=task), mu=0.003)
+    quick = replace(experiment, runs=2, max_steps=1000, batch_size=16, step=1.0)
+    verdict = decide(quick, epsilon=1e4, delta=1e-5, excess=0.01)
+    for arm in (verdict.retrain, verdict.unlearn, verdict.verified):
+        assert arm.accuracy > 0.8 and arm.held_out < chance
+
+
+def test_held_out_accuracy_is_high_where_there_is_something_to_learn(wine):
+    verdict = decide(wine, epsilon=100, delta=1e-5, excess=0.003)
+    assert min(verdict.retrain.held_out, verdict.unlearn.held_out, verdict.verified.held_out) > 0.9
+
+
+def test_descend_and_verify_is_named_only_where_it_is_cheapest(wine):
+    tuned = replace(wine, schedule="tuned")
+    tight, loose = (decide(tuned, epsilon=1, delta=1e-5, excess=e) for e in (1e-4, 0.1))
+    assert tight.verified.cost < min(tight.retrain.cost, tight.unlearn.cost)
+    assert (tight.practical, loose.practical) == ("descend and verify", "retrain")
+    assert 0 < tight.verified.excess <= 1e-4 and loose.verified.cost > loose.retrain.cost
+    assert decide(replace(wine, max_steps=1), epsilon=1, delta=1e-5, excess=1e-30).verified is None
+
+
+def test_a_descent_pays_a_pass_for_every_point_it_tries(wine):
+    risk, optimum = wine.problem.retain_risk, wine.problem.retain_optimum
+    assert descend(risk, optimum, 1e-6)[1] == len(risk.labels)
+    theta, cost = descend(risk, np.zeros(risk.dim), 1e-6)
+    assert np.linalg.norm(risk.gradient(theta)) <= 1e-6 and cost > 3 * len(risk.labels)
+
+
+def test_too_few_rows_give_no_held_out_accuracy():
+    problem = Softmax(np.eye(4), [0, 1, 0, 1], forget=[3])
+    experiment = replace(softmax_experiment(problem), runs=2, max_steps=10)
+    verdict = decide(experiment, epsilon=1, delta=1e-5, excess=10)
+    assert verdict.retrain.held_out is None and "nan" not in str(verdict)
