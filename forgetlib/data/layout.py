@@ -111,13 +111,16 @@ def _usual_width(rows: _Rows) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def _candidates(rows: _Rows, wanted: set[str]) -> Iterator[tuple[int, tuple[int, bool, int]]]:
+def _candidates(rows: _Rows, wanted: set[str]) -> Iterator[tuple[int, tuple[float, ...]]]:
     """Each line that could be the header, down to the first row of numbers, with its score.
 
-    The best has most expected names, then is a full row, then fits most of the other rows.
+    The best has most expected names, then is a full row, then fits most of the other rows. Last
+    comes the share of numbers, which tells decimal commas from commas between cells.
     """
     usual = _usual_width(rows)
     fitting = sum(len(_trimmed(row)) == usual for row in rows.values()) if usual > 1 else 0
+    last = rows[max(rows)] if rows else [""]
+    numeric = sum(map(_is_number, last)) / len(last)
     for line, row in rows.items():
         names = _trimmed(row)
         if len(names) > 1:
@@ -128,7 +131,7 @@ def _candidates(rows: _Rows, wanted: set[str]) -> Iterator[tuple[int, tuple[int,
                 for at, name in enumerate(names)
             )
             full = len(names) >= usual and 2 * sum(bool(tidy(name)) for name in names) > len(names)
-            yield line, (found, full, fitting)
+            yield line, (found, full, fitting, numeric)
         if len(names) == usual and 2 * sum(map(_is_number, names)) > len(names):
             return
 
@@ -147,6 +150,7 @@ def _holds_names(line: int, rows: _Rows, wanted: set[str]) -> bool:
     counted = len(numbers) > 1 and any(
         numbers == [str(first + at) for at in range(len(numbers))] for first in (0, 1)
     )
+    words_over_numbers = 0
     for at, name in enumerate(names):
         if folded(name) in wanted and (
             counted if _is_position(name, names) else not _recurs(line, at, rows)
@@ -154,9 +158,8 @@ def _holds_names(line: int, rows: _Rows, wanted: set[str]) -> bool:
             return True
         below = [row[at] for other, row in rows.items() if other > line and at < len(row)]
         is_word = not (_is_number(name) or is_missing(name) or _recurs(line, at, rows))
-        if is_word and 2 * sum(map(_is_number, below)) > len(below):
-            return True
-    return False
+        words_over_numbers += is_word and 2 * sum(map(_is_number, below)) > len(below)
+    return words_over_numbers > len(numbers)  # a lone word among numbers is a slip in the data
 
 
 def _first_data(rows: _Rows) -> tuple[int, int]:

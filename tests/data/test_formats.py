@@ -104,6 +104,8 @@ def test_libsvm_takes_an_absent_index_for_zero(saved):
         ("5.1,3.5,ant\n4.9,3,ant\n4,2,bee\n", "3", "1 2 3", 3, "--header"),
         ("p7,0.5,2\np8,0.1,1\np9,0.2,2\n", "2", "1 2 3", 3, "--header"),
         ("?,1.5,a\n2,2.5,b\n3,0.5,a\n", "3", "1 2 3", 3, "--header"),
+        ("1,about 5,2.5\n2,6,0.5\n1,4,3\n", "1", "1 2 3", 3, "--header"),
+        ("1;4,8;2,5\n2;6,3;8,9\n1;5,6;2,4\n", "1", "1 2 3", 3, "--header"),
         ("1,0.5,\n2,0.7,3\n1,0.2,4\n", "1", "1 2 3", 3, "--header"),
         ("low,big,no\nlow,small,no\nlow,mid,yes\nhigh,big,no\n", "3", "1 2 3", 4, "--header"),
         ("1,5 2,5 a\n3 4,5 b\n1 2 a\n", "3", "1 2 3", 3, "--header"),
@@ -119,6 +121,7 @@ def test_a_first_row_that_could_be_data_is_never_taken_in_silence(
 ):
     sheet = read_cells(saved(text), expect=[target])
     assert (list(sheet.columns), len(sheet)) == (names.split(), rows)
+    assert not any(";" in cell for name in sheet.columns for cell in sheet.texts(name))
     assert [notice.split()[-1] for notice in sheet.notices] == ([f"{doubt}."] if doubt else [])
 
 
