@@ -11,12 +11,13 @@ from forgetlib.convex.experiments import (
     synthetic_experiment,
 )
 from forgetlib.convex.problems.hard_pair import HardPair
+from forgetlib.convex.problems.linear import Linear
 from forgetlib.convex.problems.problem import Problem
 from forgetlib.convex.problems.softmax import Softmax
 from forgetlib.convex.problems.softmax_risk import SoftmaxRisk
 from forgetlib.convex.problems.synthetic import Synthetic
 from forgetlib.convex.solvers.noise import noisy_starts
-from forgetlib.convex.solvers.rules import SGD, Adam, Momentum, UpdateRule
+from forgetlib.convex.solvers.rules import SGD, Adam, DualAveraging, Momentum, UpdateRule
 from forgetlib.convex.solvers.runner import run
 from forgetlib.convex.solvers.schedules import log_steps
 from forgetlib.convex.solvers.sweeps import Sweep, sweep
@@ -25,9 +26,11 @@ from forgetlib.moved import keep_old_names
 __all__ = [
     "SGD",
     "Adam",
+    "DualAveraging",
     "Experiment",
     "GradientDescent",
     "HardPair",
+    "Linear",
     "Momentum",
     "Newton",
     "Oracle",

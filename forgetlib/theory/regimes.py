@@ -145,17 +145,16 @@ def proved_diagram(
     ``gaussian``, for its whole curve of budgets. ``regularised`` is as in :func:`bounds`.
     """
     levels, excesses = _axis("kappas", kappas), _axis("targets", targets)
-    shares = [in_units_of_e0(setting, excess) for excess in excesses]
+    obstacles = [
+        Obstacles.of(setting, exact_epsilon(kappa=k, delta=delta), delta, k if gaussian else None)
+        for k in levels
+    ]
 
-    def column(kappa: float) -> list[str]:
-        epsilon = exact_epsilon(kappa=kappa, delta=delta)
-        obstacles = Obstacles.of(setting, epsilon, delta, kappa if gaussian else None)
-        return [
-            _regime(x, unlearning_upper(setting, kappa, x, regularised), obstacles, regularised)
-            for x in shares
-        ]
+    def row(target: Fraction) -> list[str]:
+        uppers = (unlearning_upper(setting, kappa, target, regularised) for kappa in levels)
+        return [_regime(target, *cell, regularised) for cell in zip(uppers, obstacles, strict=True)]
 
-    regime = np.column_stack([column(kappa) for kappa in levels])
+    regime = np.array([row(in_units_of_e0(setting, excess)) for excess in excesses])
     regime.flags.writeable = False
     return ProvedDiagram(
         setting=setting,

@@ -1,4 +1,5 @@
 import inspect
+import textwrap
 
 import pytest
 
@@ -16,7 +17,7 @@ def miswrite(monkeypatch):
 
     def apply(function, right, wrong):
         function = inspect.unwrap(function)
-        source = inspect.getsource(function)
+        source = textwrap.dedent(inspect.getsource(function))
         head, quotes, body = source.rpartition('"""')
         assert body.count(right) == 1, f"{right!r} must occur once in {function.__name__}"
         scope = dict(function.__globals__)

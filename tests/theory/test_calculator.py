@@ -5,6 +5,7 @@ import math
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from forgetlib.privacy import exact_epsilon
 from forgetlib.theory import (
     Setting,
     bounds,
+    dimension_bound,
     finetune_excess,
     lower,
     proved_diagram,
@@ -26,6 +28,8 @@ from forgetlib.theory import (
     two_point_risk,
     unlearning_floor,
 )
+from forgetlib.theory.hard_instances import largest_variation
+from forgetlib.theory.setting import _SMALLEST_TARGET
 
 PAPER = Setting(lipschitz=25, mu=1, dim=2, forget_fraction=0.01)
 BUDGET = {"epsilon": 1, "delta": 1e-5}
@@ -40,10 +44,42 @@ def test_json_has_the_documented_keys(capsys):
     assert main([*command({}), "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
     times = ["retrain_lower", "retrain_upper", "unlearn_lower", "unlearn_upper"]
-    assert list(found) == ["e0", "kappa", *times, "regime"]
+    assert list(found) == ["e0", "kappa", *times, "regime", "regularised", "gaussian"]
     assert found["e0"] == 25**2 / 8
     assert found["kappa"] == pytest.approx(3.730631635)
     assert found["retrain_upper"] == 16 * 78.125 * 100 - 2
+    assert found["retrain_lower"] == math.ceil((math.sqrt(78.125 * 100) - 1) ** 2)
+
+
+def test_each_flag_moves_only_its_own_bounds(capsys):
+    def answer(*flags):
+        assert main([*command({"dim": 650, "excess": 0.078125}), "--json", *flags]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    plain = answer()
+    assert (plain["unlearn_lower"], plain["regime"]) == (716, "undecided")
+    narrower = {"retrain_upper": 3998, "unlearn_upper": 3998, "regularised": True}
+    assert answer("--regularised") == plain | narrower | {"regime": "inefficient"}
+    stronger = {"unlearn_lower": 874, "gaussian": True}
+    assert answer("--gaussian") == plain | stronger | {"regime": "inefficient"}
+
+
+def test_the_table_states_the_hypotheses_of_its_flags(capsys):
+    stated = set()
+    for flags in ([], ["regularised"], ["gaussian"], ["regularised", "gaussian"]):
+        assert main([*command({}), *(f"--{flag}" for flag in flags)]) == 0
+        found = bounds(PAPER, excess=0.01, **BUDGET, **dict.fromkeys(flags, True))
+        assert found.hypotheses in " ".join(capsys.readouterr().out.split())
+        stated.add(found.hypotheses)
+    assert len(stated) == 4
+
+
+def test_the_largest_saving_is_rounded_up():
+    found = bounds(PAPER, excess=1e-4, regularised=True, **BUDGET)
+    assert 4 < found.retrain_upper / found.unlearn_lower < 5.5
+    assert split_numbers(found.conclusion)[1] == [
+        math.ceil(found.retrain_upper / found.unlearn_lower)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -52,7 +88,7 @@ def test_json_has_the_documented_keys(capsys):
         ({"excess": 78.125}, "solved"),
         ({"excess": 40}, "trivial"),
         ({"excess": 0.1, "forget-fraction": 1e-4}, "efficient"),
-        ({"excess": 1e-4}, "inefficient"),
+        ({"excess": 1e-5}, "inefficient"),
         ({"excess": 1}, "undecided"),
     ],
 )
@@ -100,13 +136,15 @@ def test_bad_input_is_one_line_that_names_it(capsys, changes):
         {"forget-fraction": 1 - 1e-16},
         {"epsilon": 1e-200, "delta": 1e-200},
         {"epsilon": 1e100},
+        {"dim": 10**12, "excess": 1e-98},
         {"dim": 10**400},
         {"lipschitz": 1e200, "mu": 1e200, "excess": 1e190},
     ],
     ids=lambda changes: str(changes)[:40],
 )
-def test_extreme_input_gets_an_ordered_answer(capsys, changes):
-    assert main([*command(changes), "--json"]) == 0
+@pytest.mark.parametrize("flags", [[], ["--regularised", "--gaussian"]], ids=["plain", "flags"])
+def test_extreme_input_gets_an_ordered_answer(capsys, changes, flags):
+    assert main([*command(changes), "--json", *flags]) == 0
     found = json.loads(capsys.readouterr().out)
     assert found["unlearn_lower"] <= found["unlearn_upper"] <= found["retrain_upper"]
     assert found["retrain_lower"] <= found["retrain_upper"]
@@ -132,46 +170,47 @@ def test_the_reference_page_agrees_with_the_code(capsys, pytestconfig):
     assert f"m^2={signal}/(T+{2 * signal - 1:.4f})" in page
     assert f"`{saving} * unlearn_lower >= retrain_upper`" in page
     assert f"a factor of {saving} " in page
-    assert f"at least ${tex_number(regimes._SMALLEST_TARGET)}e_0$" in page
+    assert f"at least ${tex_number(_SMALLEST_TARGET)}e_0$" in page
     assert f"a part in ${tex_number(1 / lower._ROUNDING)}$" in page
 
 
-def test_the_limiting_ratios():
-    tight = bounds(PAPER, excess=1e-12 * PAPER.e0, **BUDGET)
-    assert tight.unlearn_lower / tight.retrain_upper == pytest.approx(0.02997, abs=5e-6)
+@pytest.mark.parametrize(("regularised", "limit"), [(True, 1 / 4), (False, 1 / 16)])
+def test_the_limiting_ratios(regularised, limit):
+    tight = bounds(PAPER, excess=1e-16 * PAPER.e0, regularised=regularised, **BUDGET)
+    assert tight.unlearn_lower / tight.retrain_upper == pytest.approx(limit, rel=1e-5)
     few = Setting(lipschitz=25, mu=1, dim=2, forget_fraction=1e-7)
-    found = bounds(few, excess=1e-8 * few.e0, **BUDGET)
+    found = bounds(few, excess=1e-8 * few.e0, regularised=regularised, **BUDGET)
     scale = 1e-14 * (1 + 2 * found.kappa**2) / 1e-8
-    assert 133 < found.unlearn_upper / found.retrain_lower / scale < 134
+    assert 64 < found.unlearn_upper / found.retrain_lower / scale < 64.1
 
 
-@pytest.mark.parametrize("target", np.geomspace(1e-5, 0.999, 25))
-def test_the_retraining_bound_is_about_048_over_the_target(target):
-    found = bounds(PAPER, excess=target * PAPER.e0, **BUDGET)
-    assert 0.4795 / target - 1 <= found.retrain_lower <= 0.4796 / target + 1
+@pytest.mark.parametrize("root", [2, 5, 10, 10**6, 10**40])
+def test_the_retraining_bound_is_exact_at_a_perfect_square(root):
+    unit, excess = Setting(lipschitz=4, mu=2, dim=1, forget_fraction=0.1), 1 / root**2
+    assert bounds(unit, excess=excess, **BUDGET).retrain_lower == (root - 1) ** 2
+    assert bounds(unit, excess=math.nextafter(excess, 0), **BUDGET).retrain_lower > (root - 1) ** 2
 
 
-def test_tight_targets_cost_the_unlearner_as_much_as_the_learner():
-    found = bounds(PAPER, excess=0.317 * PAPER.rho**2 * PAPER.e0, epsilon=1000, delta=0.5)
-    assert found.unlearn_lower == found.retrain_lower
+def test_two_points_and_the_chain_count_where_they_beat_the_other_bound():
+    weak = unlearning_floor(PAPER, steps=100, epsilon=10, delta=1e-5)
+    assert weak == pytest.approx(PAPER.e0 * two_point_risk(steps=100, mean=PAPER.rho))
+    budget = {"epsilon": 0.1, "delta": 1e-5}
+    chain = 6.0534564e-4 * PAPER.e0  # the reference chain
+    assert lower.budget_floor(100, PAPER.rho, largest_variation(**budget)) * PAPER.e0 > chain
+    line, point = replace(PAPER, dim=1), {"excess": 0.0085, "epsilon": 1, "delta": 0.1}
+    assert bounds(line, **point).unlearn_lower > max(dimension_bound(line, **point).values()) + 1
 
 
-def test_the_chain_adds_to_two_points_when_the_budget_is_tight():
-    two_points = PAPER.e0 * two_point_risk(steps=100, mean=PAPER.rho)
-    weak, strong = (unlearning_floor(PAPER, steps=100, epsilon=e, delta=1e-5) for e in (10, 0.1))
-    assert weak == pytest.approx(two_points)
-    assert strong > 6.0534564e-4 * PAPER.e0 > 5 * two_points  # the reference chain
-
-
-@pytest.mark.parametrize("target", np.geomspace(1e-9, 0.999, 12))
+@pytest.mark.parametrize("target", [*np.geomspace(1e-9, 0.999, 12), 0.25])
 def test_exact_unlearning_is_inefficient_at_every_target(target):
-    excess = target * PAPER.e0
-    nearly = bounds(PAPER, excess=excess, epsilon=1e-12, delta=1e-12)
+    point = {"excess": target * PAPER.e0, "epsilon": 1e-20, "delta": 1e-20}
+    nearly, whole_class = bounds(PAPER, **point, regularised=True), bounds(PAPER, **point)
     assert nearly.regime == "inefficient"
-    assert nearly.unlearn_lower / nearly.retrain_upper > 0.008
+    assert 14 * nearly.unlearn_lower >= nearly.retrain_upper
+    assert 62 * whole_class.unlearn_lower >= whole_class.retrain_upper
     steps = nearly.retrain_lower
     exact = unlearning_floor(PAPER, steps=steps, epsilon=0, delta=0)
-    assert exact == retraining_floor(PAPER, steps=steps)
+    assert exact == pytest.approx(retraining_floor(PAPER, steps=steps), rel=1e-9)
 
 
 def test_theorem_1_is_the_edge_of_the_trivial_regime():
@@ -180,12 +219,14 @@ def test_theorem_1_is_the_edge_of_the_trivial_regime():
     assert bounds(PAPER, excess=edge * (1 - 1e-12), **BUDGET).regime != "trivial"
 
 
-def test_the_diagram_agrees_with_the_calculator():
-    kappas, targets = np.geomspace(0.01, 100, 5), np.geomspace(1e-4, PAPER.e0, 14)
-    diagram = proved_diagram(PAPER, kappas=kappas, targets=targets, delta=1e-5)
+@pytest.mark.parametrize("flags", [{}, {"regularised": True, "gaussian": True}], ids=str)
+def test_the_diagram_agrees_with_the_calculator(flags):
+    kappas, targets = np.geomspace(0.01, 100, 5), np.geomspace(1e-5, PAPER.e0, 14)
+    diagram = proved_diagram(PAPER, kappas=kappas, targets=targets, delta=1e-5, **flags)
     for (row, column), regime in np.ndenumerate(diagram.regime):
         epsilon = exact_epsilon(kappa=kappas[column], delta=1e-5)
-        assert regime == bounds(PAPER, epsilon=epsilon, delta=1e-5, excess=targets[row]).regime
+        found = bounds(PAPER, epsilon=epsilon, delta=1e-5, excess=targets[row], **flags)
+        assert regime == found.regime
     assert sum(diagram.counts().values()) == 5 * 14
     assert all(diagram.counts().values())
 

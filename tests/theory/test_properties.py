@@ -26,11 +26,17 @@ class Case:
     delta: float
     target: float  # in units of e0
     factor: float  # from a hair above 1 to about 30
+    regularised: bool
+    gaussian: bool
 
     def bounds(self, **changes):
         case = replace(self, **changes)
         excess = case.target * case.setting.e0
-        return bounds(case.setting, epsilon=case.epsilon, delta=case.delta, excess=excess)
+        return bounds(case.setting, excess=excess, regularised=case.regularised, **case.guarantee)
+
+    @property
+    def guarantee(self):
+        return {"epsilon": self.epsilon, "delta": self.delta, "gaussian": self.gaussian}
 
 
 def draw_case(index):
@@ -46,7 +52,8 @@ def draw_case(index):
         forget_fraction=spread(-7 if index % 3 else -2, -0.01),
     )
     target = spread(-12 if index % 5 < 2 else -4, 0.2)
-    return Case(setting, spread(-3, 3), spread(-12, -1.5), target, 1 + spread(-6, 1.5))
+    numbers = spread(-3, 3), spread(-12, -1.5), target, 1 + spread(-6, 1.5)
+    return Case(setting, *numbers, regularised=rng.random() < 0.5, gaussian=rng.random() < 0.5)
 
 
 CASES = [draw_case(index) for index in range(150)]
@@ -56,6 +63,13 @@ def lower_bounds_lie_below_upper_bounds(case):
     found = case.bounds()
     assert 0 <= found.retrain_lower <= found.retrain_upper
     assert 0 <= found.unlearn_lower <= found.unlearn_upper <= found.retrain_upper
+    assert found.unlearn_lower <= found.retrain_lower  # which is attained on the hard losses
+
+
+def fewer_losses_and_a_weaker_guarantee_cost_no_more(case):
+    hard = case.bounds(regularised=False, gaussian=True)
+    easy = case.bounds(regularised=True, gaussian=False)
+    assert all(getattr(easy, name) <= getattr(hard, name) for name in TIMES)
 
 
 def a_looser_target_costs_no_more(case):
@@ -76,7 +90,7 @@ def the_regime_follows_from_the_times(case):
         "solved": found.retrain_upper == 0,
         "trivial": found.unlearn_upper == 0,
         "efficient": found.unlearn_upper < found.retrain_lower,
-        "inefficient": 200 * found.unlearn_lower >= found.retrain_upper,
+        "inefficient": 20 * found.unlearn_lower >= found.retrain_upper,
         "undecided": True,
     }
     assert found.regime == next(name for name, holds in conditions.items() if holds)
@@ -86,8 +100,16 @@ def the_closed_forms_of_the_chapters_hold(case):
     if case.target >= 1:
         return
     found, setting, inverse = case.bounds(), case.setting, 1 / case.target
-    assert max(inverse / 4, inverse / math.e - 1) <= found.retrain_lower  # Lemma 4.2
-    assert found.retrain_upper < 16 * inverse
+    assert -1e-3 <= found.retrain_lower - (inverse**0.5 - 1) ** 2 <= 1  # Lemma 4.2
+    assert inverse / 4 <= found.retrain_lower
+    assert found.retrain_upper < (4 if case.regularised else 16) * inverse
+    assert (
+        found.unlearn_lower
+        >= inverse - 2 * inverse**0.5 / setting.forget_fraction - 1e-11 * inverse
+    )
+    reach = min(1, setting.rho**2 * max(1, setting.dim * found.kappa**2))
+    if case.gaussian and case.regularised and case.target <= reach / 25:
+        assert found.regime == "inefficient"
     if case.target <= setting.rho**2 / math.e:  # Corollary 1
         assert found.unlearn_lower >= inverse / math.e - 1
     tau = hard_instances.largest_variation(case.epsilon, case.delta)
@@ -100,14 +122,14 @@ def the_closed_forms_of_the_chapters_hold(case):
 def the_times_invert_the_excess_risks(case):
     found, setting, excess = case.bounds(), case.setting, case.target * case.setting.e0
     if found.unlearn_lower:
-        budget = {"epsilon": case.epsilon, "delta": case.delta}
-        assert unlearning_floor(setting, steps=found.unlearn_lower - 1, **budget) > excess
+        floor = unlearning_floor(setting, steps=found.unlearn_lower - 1, **case.guarantee)
+        assert floor > excess * (1 - 1e-14)
 
     def promised(steps):
         return min(
             setting.e0,
             upper.trivial_excess(setting, kappa=found.kappa),
-            upper.retraining_excess(setting, steps=steps),
+            upper.retraining_excess(setting, steps=steps, regularised=case.regularised),
             upper.finetune_excess(setting, kappa=found.kappa, steps=steps),
         )
 
@@ -120,6 +142,7 @@ def the_times_invert_the_excess_risks(case):
     "check",
     [
         lower_bounds_lie_below_upper_bounds,
+        fewer_losses_and_a_weaker_guarantee_cost_no_more,
         a_looser_target_costs_no_more,
         a_looser_budget_costs_no_more,
         the_regime_follows_from_the_times,
@@ -135,8 +158,9 @@ def test_the_property_holds(check):
 @pytest.mark.parametrize(
     ("check", "function", "right", "wrong"),
     [
-        (lower_bounds_lie_below_upper_bounds, upper.retraining_upper, "16 /", "0.4 /"),
+        (lower_bounds_lie_below_upper_bounds, upper._retraining_constant, "4", "0.9"),
         (lower_bounds_lie_below_upper_bounds, lower._chains, "links - 1", "0 * links"),
+        (fewer_losses_and_a_weaker_guarantee_cost_no_more, upper._retraining_constant, "4", "17"),
         (a_looser_target_costs_no_more, upper.unlearning_upper, "target**2", "target**-2"),
         (a_looser_budget_costs_no_more, upper.unlearning_upper, "(kappa) ** 2", "(kappa) ** -2"),
         (a_looser_budget_costs_no_more, hard_instances.largest_variation, "/ 2", "** -1"),

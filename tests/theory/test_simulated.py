@@ -10,11 +10,21 @@ import numpy as np
 import pytest
 
 from forgetlib import theory
-from forgetlib.convex import SGD, Adam, Momentum, Softmax, Synthetic, noisy_starts, run
+from forgetlib.convex import (
+    SGD,
+    Adam,
+    DualAveraging,
+    Linear,
+    Momentum,
+    Softmax,
+    Synthetic,
+    noisy_starts,
+    run,
+)
 from forgetlib.convex.problems.hard_pair import HardPair
 from forgetlib.privacy import exact_kappa
 from forgetlib.seeds import stream
-from forgetlib.theory import Setting, hard_instances, lower, upper
+from forgetlib.theory import Setting, lower, upper
 
 RUNS, DELTA, INDICES = 200, 1e-5, range(16)
 
@@ -43,6 +53,11 @@ def retrain(problem, steps, seed):
     return final_excess(problem, rule, np.zeros((RUNS, problem.dim)), steps, "weighted", seed)
 
 
+def dual_average(problem, steps, seed):
+    starts = np.zeros((RUNS, problem.dim))
+    return final_excess(problem, DualAveraging(problem.mu), starts, steps, "weighted", seed)
+
+
 def unlearn(problem, kappa, steps, seed):
     rule = SGD(theory.finetune_step(Setting.of(problem), kappa=kappa, steps=steps))
     starts = noisy_starts(problem, [kappa], runs=RUNS, seed=seed)[:, 0]
@@ -51,7 +66,7 @@ def unlearn(problem, kappa, steps, seed):
 
 @cache
 def achieved():
-    """For three kinds of loss, the least plausible excess of each algorithm."""
+    """For four kinds of loss, the least plausible excess of each algorithm."""
     results = []
     for index in INDICES:
         rng = stream(0, "upper", index)
@@ -61,11 +76,13 @@ def achieved():
             HardPair(retain_mean=rng.uniform(-1, 0), forget_mean=1, **constants),
             Synthetic(horizon=steps, **constants),
             Softmax(features, np.arange(40) % 3, forget=range(index + 1), mu=constants["mu"]),
+            Linear(stream(0, "means", index).uniform(-1, 1, 3), mu=constants["mu"]),
         )
         for problem in problems:
             kappa = 10 ** rng.uniform(-3, 1.5)
             excesses = {
                 "retraining": retrain(problem, steps, index),
+                "dual averaging": dual_average(problem, steps, index),
                 "noise": unlearn(problem, kappa, 0, index),
                 "finetuning": unlearn(problem, kappa, steps, index),
             }
@@ -77,25 +94,27 @@ def achieved():
 def upper_bounds_hold():
     for setting, kappa, steps, least in achieved():
         assert least["retraining"] <= theory.retraining_excess(setting, steps=steps)
+        promised = theory.retraining_excess(setting, steps=steps, regularised=True)
+        assert least["dual averaging"] <= promised
         assert least["noise"] <= theory.trivial_excess(setting, kappa=kappa)
         assert least["finetuning"] <= theory.finetune_excess(setting, kappa=kappa, steps=steps)
 
 
 @cache
 def learners():
-    """The largest plausible excess of four learners, at about the hardest mean."""
+    """The largest plausible excess of five learners, on the worse of two worlds."""
     results = []
     for index in INDICES:
         rng = stream(0, "learners", index)
         setting, steps = draw_setting(rng), int(10 ** rng.uniform(0, 2.3))
-        world = HardPair(retain_mean=np.sqrt(1.5 / (steps + 2)), **asdict(setting))
+        worlds = [HardPair(retain_mean=m, **asdict(setting)) for m in (0, 1)]
+        world = worlds[0]
         step = 10 ** rng.uniform(-2, 0) / world.mu
-        rules = (world.bayes_rule, SGD(step), Momentum(step), Adam(step * world.lipschitz))
-        # These rules treat the two worlds alike, so one world gives the risk of both.
-        starts = np.zeros((5 * RUNS, world.dim))
-        for rule in rules:
-            excess = final_excess(world, rule, starts, steps, "last", index)
-            results.append((setting, steps, mean_range(excess)[1]))
+        rules = (SGD(step), Momentum(step), Adam(step * world.lipschitz), DualAveraging(world.mu))
+        starts = np.zeros((RUNS, world.dim))
+        for rule in (*rules, Linear([0], mu=world.mu).shrunk_mean):
+            excesses = (final_excess(one, rule, starts, steps, "last", index) for one in worlds)
+            results.append((setting, steps, max(mean_range(excess)[1] for excess in excesses)))
     return results
 
 
@@ -137,11 +156,12 @@ def test_the_bounds_hold(check):
 @pytest.mark.parametrize(
     ("check", "function", "right", "wrong"),
     [
-        (upper_bounds_hold, upper.retraining_excess, "16 *", "1 *"),
+        (upper_bounds_hold, upper._retraining_constant, "16", "1"),
+        (upper_bounds_hold, upper._retraining_constant, "4", "1"),
         (upper_bounds_hold, upper.trivial_excess, "8 * noise", "1 * noise"),
         (upper_bounds_hold, upper.trivial_excess, "4 * setting", "0.4 * setting"),
         (upper_bounds_hold, upper.finetune_excess, "8 *", "0.5 *"),
-        (no_learner_beats_the_floor, hard_instances.two_point_risk, "steps / 2", "steps / 4"),
+        (no_learner_beats_the_floor, lower.retraining_floor, "(1 + math", "(0.9 + math"),
         (no_unlearner_beats_the_floor, lower.budget_floor, "pair_floor(steps, rho)", "4 * rho**2"),
         (no_unlearner_beats_the_floor, lower._chains, "links - 1", "links / 4"),
     ],
@@ -151,6 +171,13 @@ def test_a_simulation_catches_a_wrong_constant(miswrite, check, function, right,
     miswrite(function, right, wrong)
     with pytest.raises(AssertionError):
         check()
+
+
+def test_dual_averaging_takes_the_steps_of_its_proof():
+    # Every sign is +1, so the data term's gradient is -mu R, and iterate t is R t / (t + 2).
+    world = HardPair(retain_mean=1, dim=1, lipschitz=3, mu=0.5)
+    iterates = run(world, DualAveraging(world.mu), [[0]], steps=range(5)).ravel()
+    assert iterates / world.radius == pytest.approx([t / (t + 2) for t in range(5)])
 
 
 @pytest.mark.parametrize(("steps", "mean"), [(1, 0.7), (10, 0.3), (100, -0.12), (3, 1)])

@@ -43,7 +43,7 @@ class Synthetic(Problem):
 
     @property
     def slope(self) -> float:
-        """The coefficient ``a``."""
+        """The coefficient ``c``."""
         return self.lipschitz / 4 * math.sqrt(2 / self.dim)
 
     @property

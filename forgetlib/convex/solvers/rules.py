@@ -1,4 +1,4 @@
-"""The general update rule, and three familiar instances."""
+"""The general update rule, and four familiar instances."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -89,6 +89,30 @@ class Adam(_SteppedRule):
         square = self.square_decay * square + (1 - self.square_decay) * gradient**2
         scale = np.sqrt(square / (1 - self.square_decay**t)) + 1e-8
         return theta - self._step_at(t) * mean / (1 - self.decay**t) / scale, (t + 1, mean, square)
+
+
+@dataclass(frozen=True)
+class DualAveraging:
+    """A learner for regularised losses, which keeps their penalty ``mu/2 |theta|^2`` exact.
+
+    From a start at 0 and with ``averaging="weighted"``, its expected excess is at most
+    ``4 e0 / (T + 2)`` (:doc:`/book/minimax_times`).
+
+    >>> DualAveraging(mu=1)(np.zeros(1), np.array([3.0]), None, np.random.default_rng(0))[0]
+    array([-1.])
+    """
+
+    mu: float
+
+    def __post_init__(self) -> None:
+        require_positive(mu=self.mu)
+
+    def __call__(
+        self, theta: Floats, gradient: Floats, memory: Any, rng: np.random.Generator, /
+    ) -> tuple[Floats, Any]:
+        t, total = memory or (1, 0.0)
+        total = total + t * (gradient - self.mu * theta)
+        return -total / (self.mu * (t + 1) * (t + 2) / 2), (t + 1, total)
 
 
 def _require_decays(**decays: float) -> None:

@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from forgetlib import InputError
-from forgetlib.convex import Softmax, Synthetic, digits_experiment, noisy_starts
+from forgetlib.convex import Linear, Softmax, Synthetic, digits_experiment, noisy_starts
 from forgetlib.data.digits import load_digits
 from forgetlib.data.rows import choose_forget_rows, unit_rows
 
@@ -16,7 +16,13 @@ def small_softmax():
     return Softmax(unit_rows(rng.normal(size=(40, 3))), rng.integers(3, size=40), forget=[1, 5])
 
 
-@pytest.fixture(params=[Synthetic, lambda: Synthetic(dim=6, mu=2, horizon=50), small_softmax])
+def small_linear():
+    return Linear([0.5, -0.2, 0.0], forget_point=[0, 0.6, -0.8], mu=2)
+
+
+@pytest.fixture(
+    params=[Synthetic, lambda: Synthetic(dim=6, mu=2, horizon=50), small_softmax, small_linear]
+)
 def problem(request):
     return request.param()
 
