@@ -23,6 +23,9 @@ def save_figures(out: Path, **figures: Figure) -> None:
     """Write each figure under its name, with one notice for the letters that the font lacks."""
     with warnings.catch_warnings(record=True) as caught:
         for name, figure in figures.items():
+            if engine := figure.get_layout_engine():  # once, and not again for each format
+                engine.execute(figure)
+                figure.set_layout_engine(None)
             save_figure(figure, out / name)
     if any("missing from font" in str(warning.message) for warning in caught):
         print("Notice: The figures' font lacks some letters of a name; the table has them.")
