@@ -149,8 +149,11 @@ def _chart_columns(sheet: Sheet, metric: str, *, named: bool) -> dict[str, str]:
         # In another tool's log of one run, a dash is only part of the column's name.
         if not joined or (named and f"{found[0]}__MIN" not in sheet.columns):
             return {}
-    suffix = _RUN_AND_METRIC + metric
-    return {name.removesuffix(suffix): name for name in sheet.columns if name.endswith(suffix)}
+    for case in (re.NOFLAG, re.IGNORECASE):
+        pattern = re.compile(f"(.+){_RUN_AND_METRIC}{re.escape(metric)}", case)
+        if runs := {run[1]: run[0] for run in map(pattern.fullmatch, sheet.columns) if run}:
+            return runs
+    return {}
 
 
 def _chart_runs(

@@ -192,10 +192,10 @@ def _models(sheet: Sheet, notices: list[str]) -> Iterator[tuple[str, _Model]]:
                 "all or, if the run diverged, write nan for them all"
             )
             raise sheet.refusal(int(rows[missing].min()), sheet.find("score"), cause)
-        if np.unique(excesses[rows]).size > 1:
-            raise InputError(
-                f"{sheet.source}: {who} has several values of 'excess'; a model has one"
-            )
+        values, where, times = np.unique(excesses[rows], return_index=True, return_counts=True)
+        if values.size > 1:
+            cause = f"{who} has several values of 'excess', but a model has one for all its rows"
+            raise sheet.refusal(int(rows[where[times.argmin()]]), sheet.find("excess"), cause)
         half = members[rows] == 1
         is_half = 2 * half.sum() == len(pool)
         if not is_half and (half.any() or name not in UNTAINTED):

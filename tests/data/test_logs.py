@@ -47,6 +47,7 @@ def cell(logs, **aim):
         (KERAS, "val_accuracy", "epoch", 1),
         (KERAS, "val_loss", "epoch", 1),
         (CHART, "val_acc", "Step", 100),
+        (CHART, "VAL_ACC", "step", 100),
         (CHART, "mine - val_acc", "Step", 100),
         (pair("wandb/export.csv"), "val_acc", "Step", 100),
         (pair("wandb/export.csv"), "mine - val_acc", "Step", 100),
