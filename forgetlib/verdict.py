@@ -10,7 +10,7 @@ import pandas as pd
 from forgetlib import theory
 from forgetlib.convex import Experiment, Huber, Softmax
 from forgetlib.convex.problems.problem import Problem
-from forgetlib.convex.standings import Standing, descend, sgd_standing, trials, verified_standing
+from forgetlib.convex.standings import Standing, descend, sgd_standings, trials, verified_standing
 from forgetlib.errors import InputError, require_fraction, require_positive
 from forgetlib.moved import keep_old_names
 from forgetlib.rounding import format_up
@@ -207,6 +207,7 @@ def decide(
     result = experiment.run(kappas=[proved.kappa], targets=[excess], jobs=jobs)
     cell = result.diagram
     tried = trials(problem, experiment.seed)
+    retrain, unlearn = sgd_standings(experiment, result, tried, jobs)
     best, refit_cost = None, math.inf
     if tried:
         risk = tried[0].problem.retain_risk
@@ -217,8 +218,8 @@ def decide(
         epsilon=epsilon,
         delta=delta,
         excess=excess,
-        retrain=sgd_standing(experiment, result, 0, tried, jobs),
-        unlearn=sgd_standing(experiment, result, 1, tried, jobs),
+        retrain=retrain,
+        unlearn=unlearn,
         ratio=cell.ratio.item(),
         ratio_low=cell.ratio_low.item(),
         ratio_high=cell.ratio_high.item(),

@@ -76,29 +76,37 @@ def trials(problem: Problem, seed: int) -> list[Trial]:
     return [whole, *(_fold(problem, rows) for rows in held)]
 
 
-def sgd_standing(
-    experiment: Experiment, result: Sweep, index: int, tried: list[Trial], jobs: int | None
-) -> Standing:
-    """Retraining at ``index`` 0, and noise and fine-tune at 1."""
-    curves = (result.retrain, *result.unlearn)[index]
-    cost = (result.diagram.t_retrain, result.diagram.t_unlearn)[index].item()
-    checkpoint = min(int(curves.cost.searchsorted(cost)), curves.cost.size - 1)
-    qualities = []
-    for number, trial in enumerate(tried if cost < math.inf else tried[:1]):
-        # A sweep keeps no weights, so repeat its runs as far as this one checkpoint.
-        again = Arms(
+def sgd_standings(
+    experiment: Experiment, result: Sweep, tried: list[Trial], jobs: int | None
+) -> list[Standing]:
+    """The standing of retraining, and that of noise and fine-tune."""
+    costs = np.array([result.diagram.t_retrain.item(), result.diagram.t_unlearn.item()])
+    grid = result.retrain.cost
+    checkpoints = np.minimum(grid.searchsorted(costs), grid.size - 1)
+    qualities: list[list[float]] = [[], []]
+    for number, trial in enumerate(tried):
+        methods = np.flatnonzero(np.isfinite(costs) | (number == 0))
+        if not methods.size:
+            break
+        # A sweep keeps no weights, so repeat its runs as far as these checkpoints.
+        used, columns = np.unique(checkpoints[methods], return_inverse=True)
+        scores = Arms(
             problem=trial.problem,
             kappas=np.r_[RETRAINING, result.kappas],
             sensitivity=experiment.problem.sensitivity,  # a fold gets the whole table's noise
-            steps=np.array([round(curves.cost[checkpoint] / experiment.batch_size)]),
-            runs=experiment.runs,
+            steps=np.rint(grid[used] / experiment.batch_size).astype(np.int64),
+            runs=math.ceil(experiment.runs / (len(tried) - 1)) if number else experiment.runs,
             batch_size=experiment.batch_size,
             seed=experiment.seed + number,
-            jobs=jobs,
+            jobs=1 if number else jobs,  # a fold has too few runs to repay starting threads
             score=trial.qualities,
-        )
-        qualities.append(again.under(experiment.schedule, experiment.step)[:, index].mean())
-    return _standing(cost, float(curves.mean[checkpoint]), qualities)
+        ).under(experiment.schedule, experiment.step)
+        for method, column in zip(methods, columns, strict=True):
+            qualities[method].append(scores[:, method, column].mean())
+    return [
+        _standing(float(costs[method]), float(curves.mean[checkpoints[method]]), qualities[method])
+        for method, curves in enumerate((result.retrain, *result.unlearn))
+    ]
 
 
 def verified_standing(
