@@ -17,12 +17,16 @@ parts:
       - file: book/synthetic
       - file: book/digits
       - file: book/dimension
-      - file: book/your_data
   - caption: Transfer
     chapters:
       - file: book/outside_the_class
       - file: book/what_breaks
+      - file: book/audit
       - file: book/deep_ratio
+  - caption: Your own
+    chapters:
+      - file: book/your_data
+      - file: book/your_model
       - file: book/claims
   - caption: Reference
     chapters:
@@ -30,7 +34,9 @@ parts:
       - file: book/reference/phase
       - file: book/reference/bounds
       - file: book/reference/own_data
+      - file: book/reference/own_code
       - file: book/reference/studies
+      - file: book/reference/paired_studies
       - file: book/reference/running
       - file: book/reference/parameters
       - file: book/reference/performance

@@ -70,9 +70,9 @@ def report(record: deep.PairedRecord, method: str, target: float) -> str:
     rows = deep.headline_table(record)
     row = rows[(rows["method"] == method) & (rows["target"] == target)].iloc[0]
     design = (
-        f"We trained a network of {control['parameters']:,} parameters on {control['train_size']:,} "
-        f"examples. On each of {control['seeds']} seeds it then forgot {control['forgotten']:,} of "
-        "them, a fresh random half of a fixed pool."
+        f"We trained a network of {control['parameters']:,} parameters on "
+        f"{control['train_size']:,} examples. On each of {control['seeds']} seeds it then forgot "
+        f"{control['forgotten']:,} of them, a fresh random half of a fixed pool."
     )
     if control["status"] != "valid":
         return f"{design} The controls failed, so the measurement is {control['status']}."

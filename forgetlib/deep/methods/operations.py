@@ -1,12 +1,13 @@
 """Counting arithmetic at PyTorch's operators, which every way of calling a network must reach."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils.flop_counter import flop_registry
 
 from forgetlib.errors import InputError
@@ -71,6 +72,11 @@ class OperationCounter(TorchDispatchMode):
         elif operator.__name__ in _FORMULAS:
             self._report(_FORMULAS[operator.__name__](*args))
         return result
+
+
+def uncounted() -> AbstractContextManager[object]:
+    """Suspend every counter, which also spares each operator a call into Python."""
+    return _disable_current_modes()  # type: ignore[no-untyped-call, no-any-return]
 
 
 @dataclass(frozen=True)

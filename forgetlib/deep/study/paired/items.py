@@ -1,7 +1,7 @@
 """A reader's data set, in the shape that methods expect and safe from what they do to it."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.utils.data import Dataset, IterableDataset, TensorDataset
 
 from forgetlib.arrays import Ints
+from forgetlib.deep.methods.operations import uncounted
 from forgetlib.deep.methods.training import Examples
 from forgetlib.errors import InputError
 
@@ -29,7 +30,15 @@ class Copies(Dataset[Any]):
     def __getitem__(self, index: int) -> Any:
         if np.ndim(index) or isinstance(index, slice):
             raise TypeError("this data set gives one example at a time: use a DataLoader on it")
-        return _each_tensor(self._dataset[int(self._rows[index])], Tensor.clone)
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
+        """A batch, as a ``DataLoader`` asks for it. Reading data is not counted as cost."""
+        rows = self._rows[np.asarray(indices, dtype=np.int64)]
+        with uncounted():
+            if type(self._dataset) is TensorDataset:
+                return list(zip(*(tensor[rows] for tensor in self._dataset.tensors), strict=True))
+            return [_each_tensor(self._dataset[row], Tensor.clone) for row in rows.tolist()]
 
 
 class Items(Examples):
@@ -55,8 +64,8 @@ class Items(Examples):
 
     @cached_property
     def batch(self) -> Any:
-        (_, collate, device), items = self.source, self.dataset
-        collated = collate([items[index] for index in range(len(items))])
+        _, collate, device = self.source
+        collated = collate(self.dataset.__getitems__(range(len(self))))
         return _each_tensor(collated, lambda tensor: tensor.to(device))
 
     @property
