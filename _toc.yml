@@ -20,6 +20,7 @@ parts:
   - caption: Transfer
     chapters:
       - file: book/outside_the_class
+      - file: book/frozen_resnet
       - file: book/what_breaks
       - file: book/audit
       - file: book/deep_ratio
@@ -34,6 +35,9 @@ parts:
       - file: book/reference/phase
       - file: book/reference/bounds
       - file: book/reference/own_data
+      - file: book/reference/estimators
+      - file: book/reference/logs
+      - file: book/reference/scores
       - file: book/reference/own_code
       - file: book/reference/studies
       - file: book/reference/paired_studies

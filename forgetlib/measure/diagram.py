@@ -114,14 +114,15 @@ def leakage_diagram(
 ) -> PhaseDiagram:
     """Compare retraining with a method that must also keep its mean leakage within a tolerance.
 
-    Both conditions must hold at the same cost. Retraining leaks nothing by construction. An
-    infinite tolerance asks nothing of the leakage, and is the only one allowed without it.
+    Both conditions must hold at the same cost, and a signed leakage counts by its size. Retraining
+    leaks nothing by construction. An infinite tolerance asks nothing of the leakage, and is the
+    only one allowed without it.
     """
     levels = grid("tolerances", tolerances)
     if unlearn.leakage is None and np.isfinite(levels).any():
         raise InputError("a leakage tolerance needs curves with a measured leakage")
     excess = run_means(unlearn.excess, seed)
-    leakage = 0.0 if unlearn.leakage is None else run_means(unlearn.leakage, seed)
+    leakage = 0.0 if unlearn.leakage is None else run_means(np.abs(unlearn.leakage), seed)
     columns = ((unlearn, np.where(leakage <= most, excess, np.inf)) for most in meeting(levels))
     return compare_columns(retrain, columns, grid("targets", targets), levels, "leakage", seed)
 

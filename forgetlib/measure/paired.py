@@ -60,7 +60,7 @@ class PairedAudit:
 
     @property
     def blind_from(self) -> float:
-        """A leak at any larger kappa is more likely missed than detected by this many seeds."""
+        """Above about this kappa, this many seeds are more likely to miss a leak than to see it."""
         return 1 / resolution(self.seeds, self.confidence)
 
     @property
@@ -90,7 +90,8 @@ def statistic(evidence: Floats, members: Bools) -> float:
     # Rounding error in the mean, or a huge scale, must not pass for evidence.
     centred = centred / np.abs(centred).max()
     centred -= centred.mean()
-    rising = centred[np.argsort(np.abs(centred), kind="stable")]
+    ordered = np.sort(centred)  # so that the order of the candidates decides no tie
+    rising = ordered[np.argsort(np.abs(ordered), kind="stable")]
     mean_of_smaller = np.cumsum(rising)[:-1] / np.arange(1, len(rising))
     return float(2 * centred[members].sum() / np.linalg.norm(rising[1:] - mean_of_smaller))
 
@@ -230,8 +231,8 @@ def _checked(scores: ArrayLike, members: ArrayLike) -> tuple[Floats, Bools]:
     # A tiny pool repeats a half by chance. In a larger one, a repeat is a run counted twice.
     pool = min(halves.shape[1], 64)
     by_chance = math.comb(len(halves), 2) > 1e-3 * math.comb(pool, pool // 2)
-    if not by_chance and len({half.tobytes() for half in halves}) < len(halves):
-        raise InputError("two seeds have the same half: each needs a fresh one, and counts once")
+    if not by_chance and len({(half ^ half[0]).tobytes() for half in halves}) < len(halves):
+        raise InputError("two seeds have the same half, or opposite ones: each needs a fresh half")
     return rows, halves
 
 

@@ -119,3 +119,8 @@ def test_results_are_frozen_copies():
 def test_bad_input_names_its_cause(call, cause):
     with pytest.raises(InputError, match=cause):
         call()
+
+
+def test_signed_leakage_counts_by_its_size():
+    retrain, mine = CostCurves([9], [[0]]), CostCurves([1, 2], [[0, 0]], [[-0.5, -0.05]])
+    assert leakage_diagram(retrain, mine, tolerances=[0.1], targets=[1]).t_unlearn.item() == 2

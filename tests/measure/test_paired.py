@@ -130,6 +130,7 @@ def test_a_tiny_pool_is_known_to_be_powerless():
     ("scores", "members", "options", "cause"),
     [
         (np.zeros((2, 40)), halves(1, 40).repeat(2, axis=0), {}, "same half"),
+        (np.zeros((2, 40)), np.r_[halves(1, 40), ~halves(1, 40)], {}, "opposite"),
         (np.zeros(4), [1, 1, 1, 0], {}, "3 of 4"),
         (np.zeros(4), [2, 0, 0, 0], {}, "true or false"),
         (np.zeros(6), [1, 0], {}, "one shape"),

@@ -87,10 +87,12 @@ class Prices:
     gradient: float
 
 
-def measure_prices(model: nn.Module, outputs: Callable[[nn.Module], Tensor]) -> Prices:
+def measure_prices(
+    model: nn.Module, outputs: Callable[[nn.Module], Tensor], *, differentiable: bool = True
+) -> Prices:
     """``outputs(model)`` must give a row for each of a few examples."""
     counts: list[float] = []
-    with OperationCounter(counts.append), torch.enable_grad():
+    with OperationCounter(counts.append), torch.set_grad_enabled(differentiable):
         values = outputs(model)
         forward = sum(counts)
         if values.requires_grad:

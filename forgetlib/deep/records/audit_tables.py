@@ -94,6 +94,8 @@ def audit_diagrams(
     (cell,), wanted = found, record.protocol.targets
     if cell.status != VALID:
         raise InputError(f"there is no diagram, since this measurement is {cell.status}")
+    if not cell.original.audit.caught:
+        raise InputError("there is no diagram, since only the class test catches the original")
     return {
         method: audit_diagram(
             cell.retraining,

@@ -13,7 +13,7 @@ from torch import nn
 from forgetlib.deep.methods import Method
 from forgetlib.deep.methods.request import Request
 from forgetlib.deep.methods.seeding import seeded
-from forgetlib.deep.study.design import Settings
+from forgetlib.deep.study.design import RETRAIN, Settings
 from forgetlib.errors import InputError
 
 Weights = Mapping[str, NDArray[Any]]
@@ -47,6 +47,11 @@ def carry_out(
             "wall_seconds": round(time.perf_counter() - wall, 3),
         }
         free = ledger.prices is not None and ledger.cost == 0
+        if free and name == RETRAIN:
+            raise InputError(
+                f"training took no step with a budget of {request.budget:,.0f} examples: make it "
+                "stop within a pass over the data, or give larger budgets"
+            )
         if free and model is not None and not _same_weights(model, request.original()):
             raise InputError(
                 f"the method {name} changed the weights, but no cost was seen. Its work must run "

@@ -4,10 +4,12 @@ import ast
 import hashlib
 import inspect
 import textwrap
+from argparse import Namespace
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import is_dataclass
 from functools import partial
-from types import CodeType
+from types import CodeType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -68,6 +70,12 @@ def _code(value: Any, caller: str | None, seen: set[int]) -> Iterator[str]:
     if id(value) in seen:
         return
     seen.add(id(value))
+    owner = value.__self__ if inspect.ismethod(value) else value
+    holds_options = isinstance(owner, Namespace | SimpleNamespace) or is_dataclass(owner)
+    if (holds_options or (caller is None and callable(value))) and not inspect.isclass(owner):
+        for item in getattr(owner, "__dict__", {}).values():
+            if isinstance(item, (*_PLAIN, list, tuple)):
+                yield from _code(item, caller or "", seen)
     if isinstance(value, list | tuple | dict):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _code(item, caller, seen)
@@ -101,8 +109,7 @@ def _function(function: Any, seen: set[int]) -> Iterator[str]:
             read.append(cell.cell_contents)
     read += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
     for value in read:
-        if not isinstance(value, list):  # a list that a function reads is usually its log
-            yield from _code(value, function.__module__, seen)
+        yield from _code(value, function.__module__, seen)
 
 
 def _source(function: Any) -> str:

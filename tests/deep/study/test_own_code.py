@@ -1,7 +1,8 @@
 """The paired study on a reader's own model, data, trainer and methods."""
 
 import copy
-from itertools import islice
+from itertools import count, islice
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -154,6 +155,25 @@ def test_the_fixed_set_call_counts_them_too(call):
     assert torch.equal(inputs, INPUTS[:180])
 
 
+def test_a_factory_that_sets_a_seed_leaves_each_run_its_own_randomness():
+    draws = set()
+
+    def factory():
+        torch.manual_seed(0)
+        return linear()
+
+    def noted(model, data, budget):
+        draws.add(torch.rand(()).item())
+        train(model, data, budget)
+        return nn.Sequential(model)  # as a trainer that adds adapters would
+
+    def in_numpy(model, batch):
+        return model(batch[0]).numpy()[:, 0]
+
+    runs = audit(make_model=factory, train=noted, score=in_numpy, targets=[1], epochs=1).runs
+    assert len(draws) == runs["method"].isin(["original", "oracle", "retrain"]).sum()
+
+
 def test_changed_weights_at_no_cost_are_an_error():
     def in_numpy(model, retain, forget, budget):
         model.weight.data.numpy()[:] *= 0.5
@@ -238,7 +258,8 @@ def test_a_forget_set_too_small_to_show_anything_cannot_tell():
 
 def test_a_class_gets_the_class_test():
     rows = np.flatnonzero(LABELS[:180] == 2)
-    found = audit(forget=rows, unlearn=[idle, start_again], seeds=4)
+    own = {"error": lambda model, batch: cross_entropy(model(batch[0]), batch[1], reduction="none")}
+    found = audit(forget=rows, unlearn=[idle, start_again], seeds=4, targets=[0.1], **own)
     table = by_method(found)
     assert table.loc[["idle", "start_again"], "class_test"].tolist() == ["caught", "not caught"]
     assert table.loc["idle", "class_accuracy"] > 2 * table.loc["start_again", "class_accuracy"]
@@ -256,17 +277,17 @@ def test_the_fixed_set_call_gives_no_verdict_where_it_has_none(forget, verdict):
 
 
 def test_a_second_call_resumes_and_notices_changes(tmp_path):
-    calls = []
+    calls = count()
 
     def counted(model, data, budget):
-        calls.append(budget)
+        next(calls)
         train(model, data, budget)
 
     options = {"train": counted, "epochs": 1, "out": tmp_path}
     first = audit(**options)
-    done = len(calls)
-    pd.testing.assert_frame_equal(audit(**options).runs, first.runs)
-    assert len(calls) == done
+    done = next(calls)
+    pd.testing.assert_frame_equal(audit(**options, batch_size=7).runs, first.runs)
+    assert next(calls) == done + 1
     wider = audit(**options, unlearn=[idle, start_again]).runs
     pd.testing.assert_frame_equal(
         wider.query("method != 'start_again'").reset_index(drop=True), first.runs
@@ -274,6 +295,7 @@ def test_a_second_call_resumes_and_notices_changes(tmp_path):
     for change, cause in [
         ({"train": train}, "code of retrain changed"),
         ({"data": (2 * INPUTS[:180], LABELS[:180])}, "the data changed"),
+        ({"seeds": 3}, "number of seeds changed"),
         ({"forget": range(100)}, "another forget set"),
     ]:
         with pytest.raises(InputError, match=cause):
@@ -288,6 +310,20 @@ def test_a_changed_constant_or_helper_changes_a_fingerprint():
         )
         return code_fingerprint(scope["run"])
 
+    def reading(options):
+        return code_fingerprint(lambda: options)
+
+    class Method:
+        def __init__(self, rate):
+            self.rate = rate
+
+        def __call__(self):
+            return self.rate
+
+    assert reading([1]) != reading([2])
+    assert reading(SimpleNamespace(rate=1)) != reading(SimpleNamespace(rate=2))
+    assert code_fingerprint(Method(1)) != code_fingerprint(Method(2))
+    assert code_fingerprint(Method(1).__call__) != code_fingerprint(Method(2).__call__)
     assert written(1) == written(1)
     assert len({written(1), written(2), written(1, "-x")}) == 3
 
@@ -343,6 +379,9 @@ def test_two_local_workers_give_the_same_record():
         ({"settings": {"idel": [{}]}}, "settings names idel"),
         ({"settings": {"idle": [{"rate": 1}]}}, "rate="),
         ({"score": lambda model, batch: torch.zeros(()), "targets": [1]}, "one number for each"),
+        ({"error": lambda model, batch: model(batch[0]), "targets": [1]}, "one number for each"),
+        ({"data": (INPUTS.double(), LABELS)}, "cannot be scored"),
+        ({"train": lambda model, data, budget: None}, "took no step"),
         ({"make_model": linear()}, "not a network"),
     ],
 )

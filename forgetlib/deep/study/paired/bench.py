@@ -1,5 +1,6 @@
 """A model and its data, on which the runs of a paired study are carried out and scored."""
 
+import copy
 import json
 import platform
 from collections.abc import Callable, Mapping, Sequence
@@ -87,6 +88,8 @@ class PairedBench:
         if half is not None:
             first = PairedRun(runs[0].case, runs[0].pool, runs[0].seed, ORIGINAL, 1.0)
             original, costs = self.train(protocol, first, train)
+            assert original is not None
+            original.zero_grad()
             results[first] = Result(costs | self._machine(), {})
         for run in runs:
             model, costs = self.train(protocol, run, train, forget, original)
@@ -109,20 +112,24 @@ class PairedBench:
     ) -> tuple[nn.Module | None, dict[str, Any]]:
         """One run's network, or ``None`` if it diverged, and its cost."""
         ledger, full = Ledger(prices=self.prices), run.method in (ORIGINAL, ORACLE)
+        rng = stream(protocol.seed, "paired", run.pool, run.seed, run.method)
 
         def untrained() -> nn.Module:
-            with ledger.paused():
+            # A factory that sets a seed must not give every run the same randomness after it.
+            with ledger.paused(), seeded(int(rng.integers(2**63)), self.device):
                 model = self.make_model().to(self.device)
             return model if self.prices else ledger.watch(model)
 
         def original() -> nn.Module:
+            assert trained is not None
+            if self.prices:  # a reader's trainer may return another network than it was given
+                with ledger.paused():
+                    return copy.deepcopy(trained).eval()
             model = untrained()
-            if trained is not None:
-                model.load_state_dict(trained.state_dict())
+            model.load_state_dict(trained.state_dict())
             return model.eval()
 
         budget = run.rung * protocol.recipe.epochs * (len(train) - len(forget))
-        rng = stream(protocol.seed, "paired", run.pool, run.seed, run.method)
         request = Request(
             original,
             untrained,
@@ -149,7 +156,8 @@ class PairedBench:
             parts = []
             for chunk in examples.chunks(self.scoring_batch):
                 values = torch.as_tensor(function(model, chunk.batch))
-                if values.shape[:1] != (len(chunk),) or values.ndim > 2:
+                columns = 2 if function is error_and_loss else 1
+                if values.shape not in ((len(chunk),), (len(chunk), columns)):
                     raise InputError(
                         f"a score or an error must give one number for each of a batch's "
                         f"{len(chunk)} examples, not the shape {tuple(values.shape)}"
@@ -176,7 +184,8 @@ class PairedBench:
         numbers = {}
         if label is not None:
             of_class = (unseen.labels == label).cpu().numpy()
-            numbers["class_error"] = float(quality[of_class, 0].mean())
+            margins = self.evaluate(margin, model, unseen[np.flatnonzero(of_class)])
+            numbers["class_error"] = float(np.mean(margins <= 0))
             quality = quality[~of_class]
         names = (f"{split}_error", f"{split}_loss")
         numbers |= dict(zip(names, quality.mean(axis=0).tolist(), strict=False))

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from forgetlib.arrays import Bools
 from forgetlib.deep.records.format2 import PairedRecord, Result
 from forgetlib.deep.records.reading import load_record, stored_format
-from forgetlib.deep.study.design import ORACLE, RETRAIN
+from forgetlib.deep.study.design import ORACLE, RETRAIN, TUNING_SEED
 from forgetlib.deep.study.fingerprints import changes_since
 from forgetlib.deep.study.paired.design import ForgetDesign, PairedProtocol, PairedRun, retain_name
 from forgetlib.deep.study.paired.plan import reported_runs, score_trials, tuning_runs
@@ -45,6 +45,10 @@ def open_record(
         raise InputError(f"{out} holds a study with another recipe or seed: choose another folder")
     then = old.about["fingerprints"]
     changed = changes_since(then, now, allowed=allow_changes, folder=out)
+    if any(run.seed != TUNING_SEED for run in old.results):
+        # The audit's confidence holds only for a number of seeds that was fixed beforehand.
+        counts = [{"the number of seeds": str(one.seeds)} for one in (old.protocol, protocol)]
+        changed += changes_since(*counts, allowed=allow_changes, folder=out)
     about |= {"fingerprints": then | now, "changes": old.about["changes"] + changed}
     return replace(old, protocol=protocol, about=about)
 

@@ -37,6 +37,7 @@ from forgetlib.seeds import stream
 Function = Callable[..., nn.Module | None]
 _FEWEST_UNSEEN = 30
 _PRICED_EXAMPLES = 8
+_READ_AT_ONCE = 32  # fixed, so that the fingerprint does not depend on an option
 
 
 def audit_unlearning(
@@ -113,7 +114,7 @@ def audit_unlearning(
     others = as_items("unseen", unseen, collate, device, augment=False)
     if len(others) < _FEWEST_UNSEEN:
         raise InputError(f"unseen must hold at least {_FEWEST_UNSEEN} examples, not {len(others)}")
-    (seen_print, labels), (unseen_print, _) = (_read(part, batch_size) for part in (seen, others))
+    (seen_print, labels), (unseen_print, _) = (_read(part) for part in (seen, others))
     if labels is None and not (score or error):
         raise InputError("examples that are not (input, class number) need a score or an error")
     design = own_design(
@@ -216,12 +217,12 @@ def _negated(function: Score, model: nn.Module, batch: Any) -> Tensor:
     return -torch.as_tensor(function(model, batch)).double()
 
 
-def _read(items: Items, size: int) -> tuple[str, Ints | None]:
+def _read(items: Items) -> tuple[str, Ints | None]:
     """One pass, for a fingerprint and for the class labels if there are any."""
     labels = []
 
     def batches() -> Iterator[Any]:
-        for chunk in items.chunks(size):
+        for chunk in items.chunks(_READ_AT_ONCE):
             labels.append(class_labels(chunk.batch))
             yield chunk.batch
 
@@ -236,8 +237,13 @@ def _priced(bench: PairedBench, design: ForgetDesign, *, check_weights: bool) ->
     some = bench.data[stream(0, "prices").permutation(design.retained)[:_PRICED_EXAMPLES]]
     with seeded(0, bench.device):
         model = bench.make_model().to(bench.device)
-    for function in (bench.score, bench.quality):
-        bench.evaluate(function, model, some)
+    trials = [bench.score, bench.quality, *([] if design.label is None else [margin])]
+    try:
+        for function in trials:
+            bench.evaluate(function, model, some)
+    except (RuntimeError, TypeError, AttributeError, IndexError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"the model cannot be scored on a batch of data: {cause}") from error
     parts = [bench.validation, bench.test]
     if design.label is not None:
         parts = [part[np.flatnonzero(part.labels.cpu() == design.label)] for part in parts]
@@ -246,9 +252,14 @@ def _priced(bench: PairedBench, design: ForgetDesign, *, check_weights: bool) ->
     if check_weights:
         groups = bench.data[design.candidates], parts[1]
         require_unseen_by_factory(*(bench.evaluate(bench.score, model, g)[:, 0] for g in groups))
+    price = partial(
+        measure_prices, model, lambda net: torch.as_tensor(bench.score(net, some.batch))
+    )
     with seeded(0, bench.device):
-        prices = measure_prices(model, lambda net: torch.as_tensor(bench.score(net, some.batch)))
-    return replace(bench, prices=prices)
+        try:
+            return replace(bench, prices=price())
+        except RuntimeError:  # the score leaves PyTorch, so it allows no gradient
+            return replace(bench, prices=price(differentiable=False))
 
 
 def _adopt(record: PairedRecord, design: ForgetDesign) -> None:
