@@ -64,10 +64,9 @@ class AuditedCell:
     @property
     def status(self) -> str:
         """The original must be caught. The oracle must not be, allowing for the record's cells."""
-        if not self.original.caught:
-            return UNSEEN_ORIGINAL
-        confidence = 1 - 0.05 / len(self.record.cells)
-        return CAUGHT_ORACLE if self._audit(self.oracles, confidence).caught else VALID
+        if self._audit(self.oracles, 1 - 0.05 / len(self.record.cells)).caught:
+            return CAUGHT_ORACLE
+        return VALID if self.original.caught else UNSEEN_ORIGINAL
 
     @property
     def retraining(self) -> CostCurves:

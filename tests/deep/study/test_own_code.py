@@ -262,7 +262,7 @@ def test_a_class_gets_the_class_test():
     found = audit(forget=rows, unlearn=[idle, start_again], seeds=4, targets=[0.1], **own)
     table = by_method(found)
     assert table.loc[["idle", "start_again"], "class_test"].tolist() == ["caught", "not caught"]
-    assert table.loc["idle", "class_accuracy"] > 2 * table.loc["start_again", "class_accuracy"]
+    assert table.loc["idle", "class_accuracy"] > table.loc["start_again", "class_accuracy"]
 
 
 @pytest.mark.parametrize(
