@@ -73,6 +73,8 @@ class Sheet:
         hint = f" (did you mean {quoted(spellings[near[0]])}?)" if near else ""
         if name.isdecimal() and "1" not in self.columns and self.lines is not None:
             hint = " (if its first row is data, give --no-header)"
+        elif not (name.isascii() or "".join(self.columns).isascii()):
+            hint += " (if the names look garbled, give --encoding)"
         raise InputError(
             f"{self.source} has no column {quoted(name)}{hint}; it has {listed(self.columns)}"
         )

@@ -55,7 +55,7 @@ class Table:
 def load_table(
     file: Path | str | pd.DataFrame,
     *,
-    target: str | None = None,
+    target: str | None,
     forget_fraction: float = 0.01,
     seed: int = 0,
     ignore: Collection[str] = (),
@@ -75,7 +75,7 @@ def load_table(
 
     :param file: a DataFrame, a path or, if no file has that name, one of scikit-learn's
         ``breast_cancer``, ``digits``, ``iris`` and ``wine``, whose labels are in ``target``.
-    :param target: the column to predict. Only a LIBSVM file needs none.
+    :param target: the column to predict. For a LIBSVM file it is ``label``, or ``None``.
     :param ignore: columns to leave out.
     :param categorical: columns whose values are categories, whatever they look like.
     :param decimal: the decimal mark, for a file that does not reveal it.

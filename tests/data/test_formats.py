@@ -67,7 +67,9 @@ def test_other_formats_give_the_csv_s_table(name, frame, saved):
         "a.csv.gz": lambda: gzip.compress(frame.to_csv(index=False).encode("utf-16")),
         "a.parquet": frame.to_parquet,
         "indexed": frame.set_index("kind").to_parquet,
-        "a.xlsx": lambda: workbook(notes=[["Read me"]], data=[["Title"], [], *rows]),
+        "a.xlsx": lambda: workbook(
+            notes=[["Read me"]], data=[["Title", *[None] * 5], [None] * 6, *rows]
+        ),
         "no suffix": lambda: workbook(data=rows),
     }[name]()
     clean = load_table(saved(frame.to_csv(index=False)), target="kind")
@@ -87,7 +89,7 @@ def test_a_stored_number_keeps_its_value_beside_text(saved):
 
 
 def test_libsvm_takes_an_absent_index_for_zero(saved):
-    table = load_table(SAMPLES / "sparse.libsvm")
+    table = load_table(SAMPLES / "sparse.libsvm", target="label")
     assert table.features.shape == (40, 5) and np.bincount(table.labels).tolist() == [20, 20]
     sheet = read_sheet(saved("# made up\n+1 qid:3 0:2 7:1e3 # one\n-1\n\n-1 7:-1\n"), expect=[])
     assert {name: sheet.numbers(name).tolist() for name in sheet.columns} == {
@@ -152,13 +154,19 @@ def test_quotes_and_line_ends_bend_no_row(saved):
         ("cp1252", ["España", "México", "sí"]),
         ("cp1252", ["Sète", "Besançon", "élève"]),
         ("cp1252", ["København", "blå", "rød"]),
-        ("cp932", ["種類", "りんご", "みかん"]),
         ("utf-8", ["≥5", "€12", "±3"]),
     ],
 )
 def test_text_comes_back_as_it_was_written(encoding, words, saved):
     text = "x,label\n" + "".join(f"{row},{word}\n" for row, word in enumerate(words * 5))
     assert read_sheet(saved(text.encode(encoding)), expect=["label"]).texts("label") == words * 5
+
+
+def test_a_japanese_header_is_read_and_a_wrong_code_page_is_suspected(saved):
+    path = saved(("重さ,種類\n" + "1,りんご\n2,みかん\n" * 10).encode("cp932"))
+    assert set(read_sheet(path, expect=["種類"]).texts("種類")) == {"りんご", "みかん"}
+    with pytest.raises(InputError, match="--encoding"):
+        read_sheet(path, expect=["種類"], encoding="cp437").find("種類")
 
 
 def test_the_reader_can_name_the_encoding(saved):
