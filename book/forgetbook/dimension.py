@@ -1,15 +1,19 @@
 """The chapter ``dimension``: how the regimes' boundaries move with the parameters and rows."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from bisect import bisect_left
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 from scipy.optimize import isotonic_regression
 
 from forgetlib.arrays import Floats, Ints, frozen
+from forgetlib.convex.problems.linear import Linear
+from forgetlib.convex.problems.problem import Problem
 from forgetlib.convex.problems.softmax import Softmax
 from forgetlib.convex.problems.synthetic import Synthetic
 from forgetlib.convex.solvers.sweeps import Sweep, sweep
@@ -19,7 +23,9 @@ from forgetlib.measure import first_passage, phase_diagram
 from forgetlib.measure.bootstrap import TAIL, interval, resampled_means
 from forgetlib.plots import style
 from forgetlib.seeds import stream
+from forgetlib.theory import Setting, proved_diagram
 
+_SEARCHED_KAPPAS = np.geomspace(1e-4, 1e6, 2001)  # neighbours are about 1% apart
 _MARKERS = "osD^vPX"
 _BLUES = (style.REGIME_COLOURS["efficient"], style.BLUE, style.REGIME_COLOURS["trivial"])
 
@@ -146,13 +152,71 @@ def scale_synthetic(
     >>> round(result.boundary("trivial", excess=0.1).in_dim.value, 1)
     -0.5
     """
-    problems = [Synthetic(dim=dim) for dim in dims]
+    return _scale([Synthetic(dim=dim) for dim in dims], kappas, runs, max_steps, seed)
+
+
+def scale_linear(
+    setting: Setting,
+    dims: Sequence[int],
+    *,
+    kappas: ArrayLike,
+    runs: int,
+    max_steps: int,
+    seed: int,
+) -> Scaling:
+    """Theorem 3's algorithm on the linear family, with ``setting``'s constants in each of ``dims``.
+
+    Every sign has mean 1/2, and the forget point pulls straight against them.
+    """
+    problems = [
+        Linear(
+            np.full(dim, 0.5),
+            forget_point=np.full(dim, -(dim**-0.5)),
+            forget_fraction=setting.forget_fraction,
+            lipschitz=setting.lipschitz,
+            mu=setting.mu,
+        )
+        for dim in dims
+    ]
+    return _scale(problems, kappas, runs, max_steps, seed)
+
+
+def proved_boundaries(
+    setting: Setting, dims: Sequence[int], *, excess: float
+) -> tuple[Floats, Floats]:
+    """For each of ``dims``, the last kappa with a proved saving and the first proved inefficient.
+
+    They are for regularised losses under the Gaussian guarantee, and NaN where none is found.
+    """
+
+    def first(dim: int, regimes: Collection[str]) -> int:
+        def reached(kappa: float) -> bool:
+            cell = proved_diagram(
+                replace(setting, dim=dim),
+                kappas=[kappa],
+                targets=[excess],
+                delta=1e-5,  # names one budget on the curve, all of which is asked for
+                regularised=True,
+                gaussian=True,
+            )
+            return cell.regime.item() in regimes
+
+        return bisect_left(_SEARCHED_KAPPAS, True, key=reached)
+
+    padded = np.r_[np.nan, _SEARCHED_KAPPAS, np.nan]
+    saving = [first(dim, ("undecided", "inefficient")) for dim in dims]
+    return padded[saving], padded[[first(dim, ("inefficient",)) + 1 for dim in dims]]
+
+
+def _scale(
+    problems: Sequence[Problem], kappas: ArrayLike, runs: int, max_steps: int, seed: int
+) -> Scaling:
     levels = _rising(kappas, len(problems))
     sweeps = (
         sweep(problem, kappas=levels, targets=problem.e0, runs=runs, max_steps=max_steps, seed=seed)
         for problem in problems
     )
-    return Scaling(frozen(dims), None, tuple(sweeps), seed)
+    return Scaling(frozen([problem.dim for problem in problems]), None, tuple(sweeps), seed)
 
 
 def scale_table(
@@ -239,6 +303,36 @@ def _exponent(slopes: Floats) -> Exponent:
     return Exponent(float(slopes[0]), float(low), float(high))
 
 
+def gap_figure(
+    dims: Floats, measured: Boundary, *, saving: Floats, inefficient: Floats, one_coordinate: float
+) -> Figure:
+    """The two proved boundaries against the dimension, and a measured one."""
+    figure, (axes,) = style.new_figure(height=4.8)
+    bottom, top = np.nanmin(saving) / 2, one_coordinate * 2
+    for edge, limit, regime, label in (
+        (inefficient, top, "inefficient", "proved inefficient"),
+        (saving, bottom, "efficient", "proved saving"),
+    ):
+        axes.fill_between(dims, edge, limit, color=style.REGIME_COLOURS[regime], lw=0, label=label)
+        axes.plot(dims, edge, "--", color=style.INK, linewidth=1.2)
+    flat = np.full(len(dims), one_coordinate)
+    axes.plot(dims, flat, ":", color=style.INK, label="the lower bound at $d=1$")
+    axes.vlines(dims, measured.low, measured.high, color=style.BLUE)
+    axes.plot(
+        dims, measured.kappa, "o-", color=style.BLUE, ms=5, label="measured end of the saving"
+    )
+    _use_dimension_axis(axes, dims)
+    axes.set(xlim=dims[[0, -1]] * [0.95, 1.05], ylim=(bottom, top), ylabel=style.KAPPA_LABEL)
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
+    return figure
+
+
+def _use_dimension_axis(axes: Axes, dims: Floats) -> None:
+    axes.set(xscale="log", yscale="log", xlabel="number of parameters $d$")
+    axes.set_xticks(dims, [f"{dim:g}" for dim in dims])
+    axes.set_xticks([], minor=True)
+
+
 def boundaries_figure(dims: Floats, boundaries: Mapping[str, Boundary]) -> Figure:
     """Up to three boundaries against the dimension, with 95% bands and a dashed slope of -1/2.
 
@@ -252,9 +346,7 @@ def boundaries_figure(dims: Floats, boundaries: Mapping[str, Boundary]) -> Figur
             guide = boundary.kappa[last] * np.sqrt(dims[last] / dims)
             axes.plot(dims, guide, "--", color=colour, linewidth=1.2)
     axes.plot([], [], "--", color=style.GREY, label="slope $-1/2$")
-    axes.set(xscale="log", yscale="log", xlabel="number of parameters $d$")
-    axes.set_xticks(dims, [f"{dim:g}" for dim in dims])
-    axes.set_xticks([], minor=True)
+    _use_dimension_axis(axes, dims)
     axes.set_ylabel(f"largest {style.KAPPA_LABEL}")
     axes.legend(frameon=False)
     return figure

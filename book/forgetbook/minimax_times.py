@@ -40,16 +40,17 @@ def bayes_risk_figure(setting: Setting, measured: Mapping[float, CostCurves]) ->
 
 
 def learners_figure(setting: Setting, learners: Mapping[str, CostCurves]) -> Figure:
-    """Each learner's worst excess, between the two bounds of Lemma 4.2."""
+    """Each learner's worst excess, between the bounds of Lemma 4.2."""
     figure, (axes,) = style.new_figure(height=4.3)
     for (name, curves), colour in zip(learners.items(), style.SERIES, strict=False):
         draw_curves(axes, curves, colour=colour, label=name)
     steps = curves.cost
-    upper = retraining_excess(setting, steps=steps)
-    axes.plot(steps, upper, "-.", color=style.INK, label="upper bound, for SGD")
+    for regularised, dashes, name in ((False, ":", "SGD"), (True, "-.", "dual averaging")):
+        upper = retraining_excess(setting, steps=steps, regularised=regularised)
+        axes.plot(steps, upper, dashes, color=style.INK, label=f"upper bound, for {name}")
     floor = [retraining_floor(setting, steps=int(t)) for t in steps]
     axes.plot(steps, floor, "--", color=style.INK, label="lower bound, for every learner")
     use_cost_axis(axes, curves)
     axes.set(yscale="log", ylabel="worst mean excess risk")
-    axes.legend(frameon=False, loc="lower left")
+    axes.legend(frameon=False, loc="lower left", fontsize=9)
     return figure

@@ -7,6 +7,8 @@ from forgetbook.dimension import (
     Scaling,
     boundaries_figure,
     collapse_figure,
+    proved_boundaries,
+    scale_linear,
     scale_synthetic,
     scale_table,
 )
@@ -14,6 +16,7 @@ from forgetlib.convex import Sweep
 from forgetlib.data.digits import load_digits
 from forgetlib.errors import InputError
 from forgetlib.measure import CostCurves, phase_diagram
+from forgetlib.theory import Setting
 
 KAPPAS = np.geomspace(1e-3, 1e3, 13)
 DIMS, ROWS = np.repeat([1.0, 4, 16], 3), np.tile([1.0, 2, 4], 3)
@@ -104,3 +107,26 @@ def test_on_a_table_the_trivial_boundary_grows_like_the_number_of_rows():
 def test_bad_input_is_refused(call, cause):
     with pytest.raises(InputError, match=cause):
         call()
+
+
+def test_both_proved_boundaries_fall_like_one_over_root_d():
+    setting = Setting(lipschitz=4, mu=2, dim=1, forget_fraction=1e-3)
+    saving, inefficient = proved_boundaries(setting, [100, 10_000], excess=0.01)
+    # Theorem 3 beats 81 steps while 0.64 (1 + d kappa^2) <= 81.
+    assert saving == pytest.approx(np.sqrt(81 / 0.64 - 1) / [10, 100], rel=0.012)
+    # The theorem asks for more than 19 steps, of 398, once (9 - K)^2 > 28 * 0.9.
+    assert inefficient == pytest.approx(999 / (9 - 25.2**0.5) / np.array([10, 100]), rel=0.012)
+
+
+def test_a_saving_that_is_never_proved_has_no_boundary():
+    setting = Setting(lipschitz=4, mu=2, dim=1, forget_fraction=0.1)
+    assert np.isnan(proved_boundaries(setting, [2], excess=1e-3)[0]).all()
+
+
+def test_noise_alone_on_the_linear_family_ends_where_its_formula_says():
+    setting = Setting(lipschitz=4, mu=2, dim=1, forget_fraction=1e-3)
+    result = scale_linear(setting, [64, 256], kappas=[1, 4, 16], runs=100, max_steps=1, seed=0)
+    # Its excess is about 4 r^2 d kappa^2 e0.
+    assert result.boundary("trivial", excess=0.01).kappa == pytest.approx(
+        [50 / 8, 50 / 16], rel=0.03
+    )
