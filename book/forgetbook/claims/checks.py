@@ -5,9 +5,12 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from forgetlib.rounding import round_down, round_up
+
 PROVED, REPRODUCED, CAVEAT = "proved", "reproduced", "reproduced with a caveat"
 NOT_REPRODUCED, NOT_TESTED = "not reproduced", "not tested"
-VERDICTS = (PROVED, REPRODUCED, CAVEAT, NOT_REPRODUCED, NOT_TESTED)
+MET, CLOSED = "defined and met", "closed up to constants"
+VERDICTS = (PROVED, MET, CLOSED, REPRODUCED, CAVEAT, NOT_REPRODUCED, NOT_TESTED)
 
 _ROUNDING = 1e-9  # some bounds are met with equality
 _EXPONENT_MARGIN = 0.25  # rival predictions are 1/2 apart
@@ -15,7 +18,10 @@ _EXPONENT_MARGIN = 0.25  # rival predictions are 1/2 apart
 
 @dataclass(frozen=True)
 class Check:
-    """A computed number and what it has to be. NaN, for "could not be computed", never holds."""
+    """A computed number and what it has to be. NaN, for "could not be computed", never holds.
+
+    A number that faces a limit is kept as it is printed, rounded towards failing.
+    """
 
     what: str
     found: float
@@ -24,11 +30,13 @@ class Check:
 
 
 def at_most(what: str, found: float, limit: float, written: str = "") -> Check:
-    return Check(what, found, f"≤ {written or f'{limit:g}'}", found <= limit * (1 + _ROUNDING))
+    shown = round_up(round_down(found, 9))  # the inner call drops floating-point noise
+    return Check(what, shown, f"≤ {written or f'{limit:g}'}", found <= limit * (1 + _ROUNDING))
 
 
 def at_least(what: str, found: float, limit: float, written: str = "") -> Check:
-    return Check(what, found, f"≥ {written or f'{limit:g}'}", found >= limit * (1 - _ROUNDING))
+    shown = round_down(round_up(found, 9))
+    return Check(what, shown, f"≥ {written or f'{limit:g}'}", found >= limit * (1 - _ROUNDING))
 
 
 def exponent(what: str, found: float, predicted: float) -> Check:

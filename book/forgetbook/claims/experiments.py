@@ -145,7 +145,13 @@ def _proved_efficient(measured: PhaseDiagram) -> int:
     """How many of the synthetic diagram's efficient cells the bounds call efficient too."""
     setting = Setting.of(synthetic_experiment().problem)
     rows = (
-        proved_diagram(setting, kappas=measured.levels[efficient], targets=[target], delta=1e-5)
+        proved_diagram(
+            setting,
+            kappas=measured.levels[efficient],
+            targets=[target],
+            delta=1e-5,
+            regularised=True,
+        )
         for target, efficient in zip(measured.targets, measured.regime == "efficient", strict=True)
         if efficient.any()
     )

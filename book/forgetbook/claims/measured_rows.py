@@ -90,12 +90,6 @@ def experiment_claims(found: Experiments) -> list[Claim]:
             [exponent("Exponent of $d$ in the largest κ that saves", found.synthetic_in_dim, -0.5)],
         ),
         Claim(
-            "The gap",
-            "The lower bound does not, and that mismatch is open.",
-            "Leaves it open. One algorithm cannot settle it.",
-            chapter("dimension", "Discussion"),
-        ),
-        Claim(
             "The $d/n$ rule",
             r"If $r_f\propto1/n$, the ratio is of order $d/n$, so unlearning can be very efficient "
             r"when $d\ll n$.",
@@ -153,4 +147,6 @@ def _three_regimes(cells: Cells) -> list[Check]:
 def _strongest(epsilon: float) -> str:
     if math.isnan(epsilon):
         return "Finds no clear saving."
-    return rf"On this page's coarse grid, a clear saving needs $\varepsilon\ge{epsilon:.0f}$."
+    return (
+        rf"On this page's coarse grid, a clear saving needs $\varepsilon\ge{math.floor(epsilon)}$."
+    )

@@ -7,10 +7,22 @@ import numpy as np
 
 from forgetlib.arrays import Floats
 from forgetlib.audit import audit
-from forgetlib.convex import SGD, Adam, HardPair, Momentum, Problem, Synthetic, noisy_starts, run
+from forgetlib.convex import (
+    SGD,
+    Adam,
+    DualAveraging,
+    HardPair,
+    Linear,
+    Momentum,
+    Problem,
+    Synthetic,
+    noisy_starts,
+    run,
+)
 from forgetlib.errors import require_count
 from forgetlib.privacy import exact_delta, exact_kappa
 from forgetlib.theory import (
+    Bounds,
     Setting,
     bounds,
     finetune_excess,
@@ -29,6 +41,7 @@ _WORLDS = [HardPair(retain_mean=mean, forget_mean=-1) for mean in (0.05, 0.1, 0.
 _SETTING = Setting.of(_WORLDS[0])
 _BUDGETS = list(product((1e-4, 0.01, 0.3), (0.01, 1.0, 100.0)))  # forget fraction, epsilon
 _TARGETS = (1e-6, 1e-3, 0.05, 0.9)  # in units of e0
+_DIMENSIONS = (1, 10**3, 10**6, 10**9)
 _LONGEST_RUN = 100
 
 
@@ -44,6 +57,7 @@ class Statements:
     learners_over_untrained: float
     learners_over_floor: float
     sgd_over_bound: float
+    dual_averaging_over_bound: float
     noise_over_bound: float
     finetune_over_bound: float
     unlearner_over_floor: float
@@ -51,6 +65,8 @@ class Statements:
     ratio_in_limit: float
     ratio_when_exact: float
     ratio_over_corollary: float
+    noise_over_dimension_floor: float
+    ratio_in_any_dimension: float
     worlds_unsolved: int
 
 
@@ -61,6 +77,7 @@ def check_statements(*, runs: int, max_steps: int, seed: int) -> Statements:
     steps = sorted({1, max(1, horizon // 10), horizon})
     learners = _learners(steps, repeats, seed)
     floors = [retraining_floor(_SETTING, steps=t) for t in steps]
+    ceilings = retraining_excess(_SETTING, steps=steps, regularised=True)
     untrained = max(float(world.excess(np.zeros(world.dim))) for world in _WORLDS)
     reference, forget_sets, too_little = _audits(RELEASES_PER_RUN * runs, seed)
     return Statements(
@@ -72,14 +89,19 @@ def check_statements(*, runs: int, max_steps: int, seed: int) -> Statements:
         learners_over_untrained=learners[:, -1].max() / untrained,
         learners_over_floor=(learners / floors).min(),
         sgd_over_bound=(learners[0] / retraining_excess(_SETTING, steps=steps)).max(),
+        dual_averaging_over_bound=(learners[-1] / ceilings).max(),
         noise_over_bound=_noise_over_bound(repeats, seed),
         finetune_over_bound=_finetune_over_bound(horizon, repeats, seed),
         unlearner_over_floor=min(_unlearner_over_floor(t, repeats, seed) for t in steps),
         ratio_at_threshold=min(_least_ratio(*budget, 1.0) for budget in _BUDGETS),
-        ratio_in_limit=min(_least_ratio(*budget, 1e-9) for budget in _BUDGETS),
+        ratio_in_limit=min(_least_ratio(*budget, 1e-12) for budget in _BUDGETS),
         ratio_when_exact=min(map(_ratio_when_exact, _TARGETS)),
         ratio_over_corollary=max(
             _ratio_over_corollary(*budget, target) for budget in _BUDGETS for target in _TARGETS
+        ),
+        noise_over_dimension_floor=min(_noise_over_floor(dim, repeats, seed) for dim in (8, 128)),
+        ratio_in_any_dimension=min(
+            _ratio_in_dimension(*budget, dim) for budget in _BUDGETS for dim in _DIMENSIONS
         ),
         worlds_unsolved=sum(map(_resists_a_forget_gradient, _WORLDS[2].chain(30))),
     )
@@ -109,12 +131,13 @@ def _delta_over_lemma(epsilon: float) -> float:
 
 
 def _learners(steps: list[int], runs: int, seed: int) -> Floats:
-    """The worst world's mean excess for SGD, momentum and Adam, at each of ``steps``."""
+    """The worst world's mean excess of SGD, momentum, Adam and dual averaging, by ``steps``."""
 
     def step(t: int) -> float:
         return 2 / (_SETTING.mu * (t + 1))
 
-    rules = (SGD(step), Momentum(step), Adam(lambda t: step(t) * _SETTING.lipschitz / 2))
+    adam = Adam(lambda t: step(t) * _SETTING.lipschitz / 2)
+    rules = (SGD(step), Momentum(step), adam, DualAveraging(_SETTING.mu))
     starts = np.zeros((runs, _SETTING.dim))
     excess = [
         [
@@ -163,21 +186,47 @@ def _least_ratio(fraction: float, epsilon: float, share: float) -> float:
     """The evaluated lower bound on the ratio, at a share of Theorem 2's loosest target."""
     setting = replace(_SETTING, forget_fraction=fraction)
     reach = min(1, setting.rho * max(1, 1 / (2 * largest_variation(epsilon, DELTA))))
-    found = bounds(setting, epsilon=epsilon, delta=DELTA, excess=share * reach**2 * setting.e0 / 6)
+    found = _regularised(setting, epsilon, share * reach**2 / 6)
     return found.unlearn_lower / found.retrain_upper
 
 
 def _ratio_when_exact(target: float) -> float:
     excess = target * _SETTING.e0
     least = least_steps(lambda t: unlearning_floor(_SETTING, steps=t, epsilon=0, delta=0), excess)
-    return least / bounds(_SETTING, epsilon=EPSILON, delta=DELTA, excess=excess).retrain_upper
+    return least / _regularised(_SETTING, EPSILON, target).retrain_upper
 
 
 def _ratio_over_corollary(fraction: float, epsilon: float, target: float) -> float:
     setting = replace(_SETTING, forget_fraction=fraction)
-    found = bounds(setting, epsilon=epsilon, delta=DELTA, excess=target * setting.e0)
-    promised = 256 * fraction**2 * (1 + setting.dim * found.kappa**2) / target
-    return found.unlearn_upper / found.retrain_lower / promised
+    found = _regularised(setting, epsilon, target)
+    constant = min(256, 64 / (1 - target**0.5) ** 2)
+    promised = constant * fraction**2 * (1 + setting.dim * found.kappa**2) / target
+    return float(found.unlearn_upper / found.retrain_lower / promised)
+
+
+def _noise_over_floor(dim: int, runs: int, seed: int) -> float:
+    """Noise alone on the linear family, against the floor of the Gaussian guarantee."""
+    problem = Linear(np.zeros(dim), forget_point=np.eye(dim)[0], forget_fraction=1e-4)
+    kappa = exact_kappa(epsilon=EPSILON, delta=DELTA)
+    floor = unlearning_floor(
+        Setting.of(problem), steps=0, epsilon=EPSILON, delta=DELTA, gaussian=True
+    )
+    return _finetuned(problem, kappa, 0, runs, seed) / floor
+
+
+def _ratio_in_dimension(fraction: float, epsilon: float, dim: int) -> float:
+    """The evaluated lower bound on the ratio, at the loosest target that the ledger claims."""
+    setting = replace(_SETTING, forget_fraction=fraction, dim=dim)
+    spread = max(1, dim * exact_kappa(epsilon=epsilon, delta=DELTA) ** 2)
+    found = _regularised(setting, epsilon, min(1, setting.rho**2 * spread) / 25, gaussian=True)
+    return found.unlearn_lower / found.retrain_upper
+
+
+def _regularised(setting: Setting, epsilon: float, target: float, gaussian: bool = False) -> Bounds:
+    excess = target * setting.e0
+    return bounds(
+        setting, epsilon=epsilon, delta=DELTA, excess=excess, regularised=True, gaussian=gaussian
+    )
 
 
 def _resists_a_forget_gradient(world: HardPair) -> bool:

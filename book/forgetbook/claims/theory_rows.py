@@ -1,8 +1,8 @@
 """The ledger's rows for the paper's definitions and results."""
 
-import math
-
 from forgetbook.claims.checks import (
+    CLOSED,
+    MET,
     PROVED,
     REPRODUCED,
     Claim,
@@ -20,7 +20,7 @@ def definition_claims(found: Statements) -> list[Claim]:
         Claim(
             "Update rules",
             "One form covers the usual optimisers.",
-            "Writes SGD, momentum and Adam in that form, and runs them.",
+            "Writes SGD, momentum, Adam and dual averaging in that form, and runs them.",
             chapter("minimax_times"),
             REPRODUCED,
             [at_most("Their worst excess / untrained excess", found.learners_over_untrained, 0.5)],
@@ -30,7 +30,7 @@ def definition_claims(found: Statements) -> list[Claim]:
             "The output is close in law to that of a reference.",
             "Calibrated noise meets it. We allow any reference that ignores the forget set.",
             statement("prop-gaussian"),
-            PROVED,
+            MET,
             [at_most("Audited ε, against the reference", found.audit_reference, EPSILON)],
         ),
         Claim(
@@ -44,7 +44,7 @@ def definition_claims(found: Statements) -> list[Claim]:
             "The outputs for any two forget sets are close in law.",
             r"Calibrated noise meets it. The classical calibration fails at large $\varepsilon$.",
             statement("prop-gaussian"),
-            PROVED,
+            MET,
             [
                 at_most("Audited ε, between forget sets", found.audit_forget_sets, EPSILON),
                 at_least("The same, with a quarter of the noise", found.audit_too_little_noise, 1),
@@ -88,12 +88,13 @@ def result_claims(found: Statements) -> list[Claim]:
         Claim(
             "Lemma 4.2",
             r"Retraining takes $\Theta(e_0/e)$ gradients.",
-            r"$e_0/(4e)\le T^S<16\,e_0/e$ for $e<e_0$.",
+            r"$(\sqrt{e_0/e}-1)^2\le T^S<4\,e_0/e$ for $e<e_0$. On the whole class, 16 replaces 4.",
             statement("lem-retraining"),
             PROVED,
             [
-                at_most("SGD's excess / upper bound", found.sgd_over_bound, 1),
-                at_least("Three learners' excess / lower bound", found.learners_over_floor, 1),
+                at_most("SGD's excess / the whole class's bound", found.sgd_over_bound, 1),
+                at_most("Dual averaging's excess / its bound", found.dual_averaging_over_bound, 1),
+                at_least("Four learners' excess / lower bound", found.learners_over_floor, 1),
             ],
         ),
         Claim(
@@ -108,37 +109,30 @@ def result_claims(found: Statements) -> list[Claim]:
             "Theorem 2",
             r"For tight targets and $10^{-8}\le\delta\le\varepsilon$, unlearning is of the order "
             "of retraining.†",
-            r"$T^U/T^S>1/960$ if $\delta\le\varepsilon$, $e\le e_0/6$ and "
+            r"$T^U/T^S>1/240$ if $\delta\le\varepsilon$, $e\le e_0/6$ and "
             r"$e\le\rho^2(1+1/\varepsilon^2)\,e_0/60$.",
             statement("thm-inefficient"),
             PROVED,
             [
-                at_least("Lower bound on the ratio", found.ratio_at_threshold, 1 / 960, "1/960"),
+                at_least("Lower bound on the ratio", found.ratio_at_threshold, 1 / 240, "1/240"),
                 at_least("An unlearner's excess / lower bound", found.unlearner_over_floor, 1),
             ],
         ),
         Claim(
             "Corollary 1",
             r"The ratio stays above 0 as $e\to0$.",
-            r"Its lower limit is at least $1/(16\exp(1))$, for every budget.",
+            "Its lower limit is at least $1/4$ for every budget, and $1/16$ on the whole class.",
             statement("cor-inefficient"),
             PROVED,
-            [
-                at_least(
-                    "Lower bound on the ratio, for tiny $e$",
-                    found.ratio_in_limit,
-                    1 / (16 * math.e),
-                    "1/(16 exp 1)",
-                )
-            ],
+            [at_least("Lower bound on the ratio, for tiny $e$", found.ratio_in_limit, 0.249)],
         ),
         Claim(
             "Exact unlearning",
             "It has no asymptotic advantage in this model.",
-            "$T^U/T^S>1/64$ for every $e<e_0$. This does not cover SISA.",
+            r"$T^U/T^S\ge1/14$ for every $e<e_0$. This does not cover SISA.",
             statement("prop-exact"),
             PROVED,
-            [at_least("Lower bound on the ratio", found.ratio_when_exact, 1 / 64, "1/64")],
+            [at_least("Lower bound on the ratio", found.ratio_when_exact, 1 / 14, "1/14")],
         ),
         Claim(
             "Theorem 3",
@@ -151,9 +145,24 @@ def result_claims(found: Statements) -> list[Claim]:
         Claim(
             "Corollary 2",
             r"The ratio is below $\gamma$ if $e\ge\frac c\gamma\rho^2(1+d\kappa^2)\,e_0$.",
-            "The same form, for $e<e_0$, with $c=256$.",
+            "The same form, for $e<e_0$, with $c=256$; as $e$ falls, $c$ tends to 64.",
             statement("cor-efficient"),
             PROVED,
             [at_most("Upper bound on the ratio / the corollary's", found.ratio_over_corollary, 1)],
+        ),
+        Claim(
+            "The gap",
+            "The upper bound grows with $d$, the lower bound does not, and that mismatch is open.",
+            r"Derives a lower bound that does. Under the Gaussian guarantee, $T^U/T^S>1/20$ if "
+            r"$e\le e_0/25$ and $e\le\rho^2\max(1,d\kappa^2)\,e_0/25$. For one budget a logarithm "
+            r"remains, and for a large $\delta$ the gap stays open.",
+            statement("thm-dimension"),
+            CLOSED,
+            [
+                at_least("Lower bound on the ratio", found.ratio_in_any_dimension, 1 / 20, "1/20"),
+                at_least(
+                    "Excess of noise alone / lower bound", found.noise_over_dimension_floor, 1
+                ),
+            ],
         ),
     ]

@@ -10,6 +10,8 @@ import pytest
 from forgetbook.claims import statements as module
 from forgetbook.claims.checks import (
     CAVEAT,
+    CLOSED,
+    MET,
     NOT_REPRODUCED,
     NOT_TESTED,
     PROVED,
@@ -58,12 +60,15 @@ DOCTORED_STATEMENTS = [
     ("learners_over_untrained", 0.9, "Update rules"),
     ("learners_over_floor", 0.99, "Lemma 4.2"),
     ("sgd_over_bound", 1.01, "Lemma 4.2"),
+    ("dual_averaging_over_bound", 1.01, "Lemma 4.2"),
+    ("noise_over_dimension_floor", 0.99, "The gap"),
+    ("ratio_in_any_dimension", 1 / 21, "The gap"),
     ("noise_over_bound", 1.01, "Theorem 1"),
     ("finetune_over_bound", 1.01, "Theorem 3"),
     ("unlearner_over_floor", 0.99, "Theorem 2"),
-    ("ratio_at_threshold", 1 / 961, "Theorem 2"),
-    ("ratio_in_limit", 1 / 44, "Corollary 1"),
-    ("ratio_when_exact", 1 / 65, "Exact unlearning"),
+    ("ratio_at_threshold", 1 / 241, "Theorem 2"),
+    ("ratio_in_limit", 0.248, "Corollary 1"),
+    ("ratio_when_exact", 1 / 15, "Exact unlearning"),
     ("ratio_over_corollary", 1.01, "Corollary 2"),
     ("worlds_unsolved", 1, "Retain set only"),
 ]
@@ -137,7 +142,7 @@ def test_every_number_is_doctored_above_or_printed(computed):
         ("finetune_excess", 0.25, ["Theorem 3"]),
         ("retraining_floor", 4, ["Lemma 4.2"]),
         # An unlearner that overspends its budget also gets under the floor for that budget.
-        ("exact_kappa", 0.1, ["Definition 1", "Definition 2", "Lemma 3.1", "Theorem 2"]),
+        ("exact_kappa", 0.1, ["Definition 1", "Definition 2", "Lemma 3.1", "Theorem 2", "The gap"]),
     ],
 )
 def test_a_wrong_formula_in_the_library_is_noticed(monkeypatch, function, factor, claims):
@@ -157,7 +162,19 @@ def test_a_proof_has_a_labelled_statement_and_a_check(computed):
         else:
             assert f":label: {target}\\n" in book
         assert bool(claim.checks) == (claim.if_checked != NOT_TESTED)
-        assert claim.if_checked != PROVED or role == "prf:ref"
+        assert claim.if_checked not in (PROVED, MET, CLOSED) or role == "prf:ref"
+
+
+def test_only_the_papers_results_count_as_proved(computed):
+    names = tally(ledger(computed))
+    assert names[MET] == ["Definition 1", "Definition 2"]
+    assert names[CLOSED] == ["The gap"]
+    assert len(names[PROVED]) == 9
+
+
+def test_a_number_is_printed_no_better_than_it_is():
+    assert (at_least("", 0.24999, 0.2).found, at_most("", 0.9991, 1).found) == (0.249, 1)
+    assert at_most("", 1 + 1e-15, 1).found == 1 == at_least("", 1 - 1e-15, 1).found
 
 
 def test_the_tables_show_a_failure_beside_its_number():
