@@ -48,7 +48,7 @@ class Bounds:
 
     @property
     def conclusion(self) -> str:
-        """What :attr:`regime` means, as a clause. It holds under :attr:`hypotheses`."""
+        """What ``regime`` means, as a clause. It holds under :attr:`hypotheses`."""
         saving = -(-self.retrain_upper // max(self.unlearn_lower, 1))  # up, for "at most"
         return _CONCLUSIONS[self.regime].format(saving=saving)
 
