@@ -162,7 +162,7 @@ def _table_experiment(
     from forgetlib.data.rows import parse_rows
     from forgetlib.data.tables import load_table
 
-    options = {"target": None} | reading
+    options: dict[str, Any] = {"target": None, **reading}
     if "forget_rows" in options:
         options["forget"] = parse_rows(options.pop("forget_rows"))
     table = load_table(file, forget_fraction=forget_fraction, seed=seed, **options)
