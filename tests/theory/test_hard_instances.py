@@ -12,6 +12,7 @@ from scipy.stats import binom, norm
 from forgetlib import InputError
 from forgetlib.theory import Setting, chain_risk, retraining_floor, two_point_risk
 from forgetlib.theory.hard_instances import chain_length, largest_variation
+from forgetlib.theory.lower import pair_floor
 
 UNIT = Setting(lipschitz=4, mu=2, dim=2, forget_fraction=0.01)  # e0 = 1
 
@@ -62,14 +63,15 @@ def test_two_point_risk_has_the_gaussian_limit():
 
 @pytest.mark.parametrize(("steps", "scaled"), [(1, 0.25), (10, 0.441), (10**12, 0.4795)])
 def test_the_numerical_constant(steps, scaled):
-    assert steps * retraining_floor(UNIT, steps=steps) == pytest.approx(scaled, abs=5e-5)
+    assert steps * pair_floor(steps, 1.0) == pytest.approx(scaled, abs=5e-5)
 
 
 @pytest.mark.parametrize("steps", [1, 2, 3, 7, 40, 1000, 10**9])
 def test_the_floor_is_within_a_percent_of_the_hardest_mean(steps):
     means = np.linspace(0, min(1, 3 / math.sqrt(steps)), 601)
     best = max(two_point_risk(steps=steps, mean=mean) for mean in means)
-    assert 0.99 * best <= retraining_floor(UNIT, steps=steps) <= 1.0001 * best
+    assert 0.99 * best <= pair_floor(steps, 1.0) <= 1.0001 * best
+    assert best <= retraining_floor(UNIT, steps=steps)  # which the shrunk mean attains
 
 
 @pytest.mark.parametrize("steps", [1, 2, 5, 50, 5000])
