@@ -67,7 +67,7 @@ def read_cells(
         return read_workbook(source, data, expect, decimal, header)
     if data.startswith(b"PK\x03\x04") or path.suffix.lower() == ".npz":
         return read_archive(source, data, expect)
-    text, notices = _text(source, data, encoding)
+    text, notices = _text(source, data, encoding, expect)
     del data
     lines = text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n").split("\n")
     del text
@@ -108,11 +108,20 @@ def _is_workbook(data: bytes) -> bool:
         return False
 
 
-def _text(source: str, data: bytes, encoding: str | None) -> tuple[str, tuple[str, ...]]:
+def _can_write(encoding: str, names: Collection[str]) -> bool:
+    return all(name.encode(encoding, "ignore").decode(encoding) == name for name in names)
+
+
+def _text(
+    source: str, data: bytes, encoding: str | None, expect: Collection[str]
+) -> tuple[str, tuple[str, ...]]:
     """The text, with a notice if its code page was guessed."""
+    likely = [page for page in _ENCODINGS if _can_write(page, expect)]
+    # Accented Latin text can pass for these two, so only a name that needs them lets them in.
+    likely += [] if "cp1252" in likely else ["cp949", "big5hkscs"]
     name = (
         encoding
-        or (chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"])
+        or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=likely)["encoding"]
     )
     if name is None:
         raise InputError(f"{source} is not a text file: {_ADVICE}, or name its --encoding")

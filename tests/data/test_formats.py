@@ -169,6 +169,20 @@ def test_a_japanese_header_is_read_and_a_wrong_code_page_is_suspected(saved):
         read_sheet(path, expect=["種類"], encoding="cp437").find("種類")
 
 
+@pytest.mark.parametrize(
+    ("encoding", "header", "words"),
+    [
+        ("cp949", "무게,종류", ["사과", "배"]),
+        ("big5", "重量,種類", ["蘋果", "香蕉"]),
+        ("cp1251", "вес,класс", ["да", "нет"]),
+        ("cp1252", "x,µg/m³", ["a", "b"]),
+    ],
+)
+def test_the_targets_name_narrows_the_code_pages(encoding, header, words, saved):
+    text, target = f"{header}\n" + f"1,{words[0]}\n2,{words[1]}\n" * 10, header.split(",")[1]
+    assert read_sheet(saved(text.encode(encoding)), expect=[target]).texts(target) == words * 10
+
+
 def test_the_reader_can_name_the_encoding(saved):
     path = saved("x,label\n1,café\n2,thé\n".encode("mac_roman"))
     sheet = read_sheet(path, expect=["label"], encoding="mac_roman")
