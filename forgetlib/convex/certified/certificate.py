@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 
 from forgetlib.arrays import Floats, frozen
+from forgetlib.convex.certified.descent import nesterov
 from forgetlib.convex.certified.optimisers import Optimiser
 from forgetlib.convex.certified.oracle import Oracle
 from forgetlib.convex.problems.problem import Problem
@@ -82,7 +83,8 @@ def certify(
     :param tolerance: a distance, chosen without looking at the forget set or the trained model.
     :param seed: leave it out for a real release. Whoever knows it can subtract the noise.
 
-    >>> from forgetlib.convex.certified.optimisers import Newton
+    >>> from forgetlib.convex.certified.descent import nesterov
+from forgetlib.convex.certified.optimisers import Newton
     >>> problem = Softmax(np.eye(4), [0, 1, 0, 1], forget=[3])
     >>> release = certify(problem, Newton(), tolerance=1e-4, epsilon=1, delta=1e-5)
     >>> bool(problem.excess(release.weights) < 1e-5), release.fell_back
@@ -147,17 +149,6 @@ def checks(
         if not np.abs(theta).max() < _DIVERGED:
             break
         yield check(theta, False)
-    for theta in _nesterov(oracle, problem.dim, problem.retain_risk.smoothness):
+    smoothness = problem.retain_risk.smoothness
+    for theta, _ in nesterov(oracle.gradient, problem.dim, problem.mu, smoothness):
         yield check(theta, True)
-
-
-def _nesterov(oracle: Oracle, dim: int, smoothness: float) -> Iterator[Floats]:
-    """Accelerated descent from 0, whose error shrinks by about ``1 - 1/root`` every two steps."""
-    root = math.sqrt(smoothness / oracle.mu)
-    theta = previous = np.zeros(dim)
-    # Twice what exact arithmetic needs to reach the finest tolerance.
-    for _ in range(math.ceil(4 * root * math.log(10 * root**2 / GRADIENT_TOLERANCE))):
-        yield theta
-        stepped = theta - oracle.gradient(theta) / smoothness
-        theta, previous = stepped + (root - 1) / (root + 1) * (stepped - previous), stepped
-    raise InputError(f"rounding error kept every check from passing at mu = {oracle.mu}")
