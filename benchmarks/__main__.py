@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,12 @@ BOUNDS = (
     "bounds --lipschitz 25 --mu 1 --dim 2 --forget-fraction 0.01 "
     "--epsilon 1 --delta 1e-5 --excess 1e-10"
 )
+REFITS = {
+    "forget": "`forget`",
+    "cold": "refit from 0",
+    "warm": "refit, warm-started",
+    "newton": "refit from 0, `newton-cholesky`",
+}
 
 
 def blas() -> str:
@@ -51,6 +58,20 @@ def resnet() -> Iterator[Row]:
         yield name, f"{timing.values[0] / timing.warm:,.0f}", f"{timing.megabytes:.0f}", share
 
 
+def forget() -> Iterator[Row]:
+    yield "Columns", "Classes", "Method", "Time (s)", "Held-out accuracy", "Time over `forget`'s"
+    for columns, classes in product(("independent", "correlated"), (2, 10)):
+        # Newton's method is scikit-learn's best on two correlated classes, and far slower on ten.
+        variants = [variant for variant in REFITS if variant != "newton" or classes == 2]
+        timings = take_turns(f"forget-{columns}-{classes}", dict.fromkeys(variants, 5))
+        ours = timings[0]
+        for variant, timing in zip(variants, timings, strict=True):
+            np.testing.assert_allclose(timing.values, ours.values, atol=0.005, err_msg=variant)
+            ratio = "" if timing is ours else timing.over(ours, ".1f")
+            measured = f"{timing.warm:.2f}", f"{timing.values[0]:.1%}", ratio
+            yield columns, str(classes), REFITS[variant], *measured
+
+
 def scaling() -> Iterator[Row]:
     yield "Ten times the", "From", "Time grows by", "Peak before (MB)", "Peak after (MB)"
     for work, size in (("steps", 300_000), ("runs", 20), ("rows", 10_000)):
@@ -77,7 +98,9 @@ def commands() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (sweeps, resnet, scaling, commands)}
+    sections = {
+        section.__name__: section for section in (sweeps, resnet, forget, scaling, commands)
+    }
     if unknown := set(sys.argv[1:]) - set(sections):
         raise SystemExit(f"no section {unknown.pop()}; choose from {', '.join(sections)}")
     print(f"BLAS: {blas()}\n")

@@ -30,6 +30,11 @@ def prepare(work: str, variant: str) -> Callable[[], Floats]:
         from benchmarks import training
 
         return training.prepare(variant)
+    if work.startswith("forget-"):
+        from benchmarks import forgetting
+
+        _, kind, classes = work.split("-")
+        return forgetting.prepare(kind, int(classes), variant)
     if work == "rows":
         rng = np.random.default_rng(0)
         columns = rng.normal(size=(int(variant), 20))
