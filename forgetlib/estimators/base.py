@@ -33,6 +33,7 @@ class ForgettingModel(BaseEstimator, ABC):  # type: ignore[misc]
     tolerance: float
     standardise: bool
     random_state: int | None
+    intercept_: Any
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Solve from 0, verify, and add noise. Sets ``certificate_``."""
@@ -65,7 +66,8 @@ class ForgettingModel(BaseEstimator, ABC):  # type: ignore[misc]
         blank._learn(table, targets, earlier)
         for name in _fitted(self):
             delattr(self, name)
-        vars(self).update(_fitted(blank))
+        for name, value in _fitted(blank).items():
+            setattr(self, name, value)
         return self
 
     def _certificate(self) -> Certificate:

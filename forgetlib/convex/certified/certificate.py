@@ -71,24 +71,23 @@ def certify(
 ) -> Release:
     """Unlearn with any optimiser, and release weights that meet Definition 2.
 
-        The optimiser starts at the trained model. A proposal passes if the gradient over all retained
-        rows is no longer than ``mu * tolerance``, and the first to pass gets noise of deviation
-        ``2 * kappa * tolerance``. If none of ``max_checks`` proposals passes, a solver that always
-        converges retrains from 0 under the same test. The proof is in
-        :doc:`/book/outside_the_class`.
+    The optimiser starts at the trained model. A proposal passes if the gradient over all retained
+    rows is no longer than ``mu * tolerance``, and the first to pass gets noise of deviation
+    ``2 * kappa * tolerance``. If none of ``max_checks`` proposals passes, a solver that always
+    converges retrains from 0 under the same test. The proof is in
+    :doc:`/book/outside_the_class`.
 
-        :param problem: exactly a :class:`~forgetlib.convex.Softmax`. The proof needs a strongly convex
-            risk whose full gradient can be computed, so any other problem is refused. So is one whose
-            highest label, which sets the number of weights, occurs only in forgotten rows.
-        :param tolerance: a distance, chosen without looking at the forget set or the trained model.
-        :param seed: leave it out for a real release. Whoever knows it can subtract the noise.
+    :param problem: exactly a :class:`~forgetlib.convex.Softmax`. The proof needs a strongly convex
+        risk whose full gradient can be computed, so any other problem is refused. So is one whose
+        highest label, which sets the number of weights, occurs only in forgotten rows.
+    :param tolerance: a distance, chosen without looking at the forget set or the trained model.
+    :param seed: leave it out for a real release. Whoever knows it can subtract the noise.
 
-        >>> from forgetlib.convex.certified.descent import nesterov
-    from forgetlib.convex.certified.optimisers import Newton
-        >>> problem = Softmax(np.eye(4), [0, 1, 0, 1], forget=[3])
-        >>> release = certify(problem, Newton(), tolerance=1e-4, epsilon=1, delta=1e-5)
-        >>> bool(problem.excess(release.weights) < 1e-5), release.fell_back
-        (True, False)
+    >>> from forgetlib.convex.certified.optimisers import Newton
+    >>> problem = Softmax(np.eye(4), [0, 1, 0, 1], forget=[3])
+    >>> release = certify(problem, Newton(), tolerance=1e-4, epsilon=1, delta=1e-5)
+    >>> bool(problem.excess(release.weights) < 1e-5), release.fell_back
+    (True, False)
     """
     # A subclass may change the loss, and with it the constant that the proof relies on.
     if type(problem) is not Softmax:
