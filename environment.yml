@@ -12,7 +12,7 @@ dependencies:
   - pandas>=2.2
   - pooch>=1.8
   - pytorch-cpu>=2.4
-  - scikit-learn>=1.5
+  - scikit-learn>=1.6
   - scipy>=1.13
   - pip
   # The rest, and the Sphinx extensions in particular, comes with the package's own extras.

@@ -18,6 +18,7 @@ MAY_IMPORT = dict.fromkeys([*BASE, "__init__", "privacy", "audit"], frozenset())
     "theory": {"privacy"},
     "convex": BELOW_CONVEX,
     "deep": {"data", "measure", "torch"},
+    "estimators": {"privacy", "convex"},
     "verdict": EXPERIMENTS,
     "plots": RESULTS,
     "notebooks": {"plots"},

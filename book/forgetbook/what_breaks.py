@@ -24,6 +24,7 @@ from forgetlib.deep.methods.ledger import Ledger
 from forgetlib.deep.methods.noise_fine_tune import add_noise
 from forgetlib.deep.methods.request import Request
 from forgetlib.deep.methods.retrain import retrain
+from forgetlib.deep.methods.seeding import seeded
 from forgetlib.deep.methods.sisa import Shards
 from forgetlib.deep.methods.training import Examples, classification_loss, margins, recalibrate
 from forgetlib.deep.models import ResNet, count_parameters
@@ -191,8 +192,7 @@ def _request(
         return ledger.watch(make_model())
 
     nobody, budget = np.empty(0, dtype=np.int64), recipe.epochs * len(examples)
-    with torch.random.fork_rng():
-        torch.manual_seed(int(rng.integers(2**63)))
+    with seeded(int(rng.integers(2**63))):
         yield Request(untrained, untrained, examples, nobody, budget, recipe, rng, ledger)
 
 
