@@ -7,7 +7,6 @@ from forgetlib.arrays import Floats, Ints
 from forgetlib.convex.certified.curvature import (
     MOST_COLUMNS,
     kronecker_preconditioner,
-    sampled_rows,
     softmax_preconditioner,
 )
 from forgetlib.convex.certified.descent import Map
@@ -39,7 +38,7 @@ class ClassifierRisk:
     def preconditioner(self, theta: Floats) -> Map:
         if self.table.width > MOST_COLUMNS:
             return np.copy
-        rows = self.table.prepared(sampled_rows(self.table.rows))
+        _, rows = self.table.sample()
         chances = _chances(theta.reshape(-1, self.table.width) @ rows.T)
         if len(chances) == 1:
             return kronecker_preconditioner(rows, chances[0] * (1 - chances[0]), self.mu)
@@ -50,7 +49,7 @@ class RegressorRisk:
     """Mean Huber loss plus ``mu/2 |theta|^2``, on rows of any length."""
 
     def __init__(self, table: Table, targets: Floats, threshold: float, mu: float) -> None:
-        self.mu = mu
+        self.table, self.mu = table, mu
         self.smoothness = table.row_length**2 + mu
         self._huber = HuberRisk(table.prepared(), targets, mu, threshold)
 
@@ -61,11 +60,11 @@ class RegressorRisk:
         huber = self._huber
         if huber.dim > MOST_COLUMNS:
             return np.copy
-        sample = sampled_rows(len(huber.targets))
-        sizes = np.abs(huber.features[sample] @ theta - huber.targets[sample])
+        chosen, rows = self.table.sample()
+        sizes = np.abs(rows @ theta - huber.targets[chosen])
         # The true curvature drops to 0 past the threshold, which would send steps too far.
         curvatures = huber.threshold / np.maximum(sizes, huber.threshold)
-        return kronecker_preconditioner(huber.features[sample], curvatures, self.mu)
+        return kronecker_preconditioner(rows, curvatures, self.mu)
 
 
 def _chances(logits: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The rows that a model is solved on: standardised, with a constant 1, and never copied whole."""
+"""The rows that a model is solved on: standardised, with a constant 1, and read in place."""
 
 import math
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from forgetlib.arrays import Floats
+from forgetlib.convex.certified.curvature import sampled_rows
 from forgetlib.errors import InputError
 
 _NUMBERS_A_BLOCK = 2**16  # a block stays in the processor's cache between two products
@@ -28,8 +29,18 @@ class Table:
             spread = np.sqrt(variance)
             varies = spread > _ROUNDING * np.abs(mean)
             self.centre, self.gain = mean, np.divide(1, spread, out=0 * spread, where=varies)
-        self.row_length = _root_mean_square(mean - self.centre, variance, self.gain)
-        self.uncentred_length = _root_mean_square(mean, variance, self.gain)
+        scaled_variance = variance * self.gain * self.gain
+        self._mean_squares = np.append(((mean - self.centre) * self.gain) ** 2 + scaled_variance, 1)
+        self.row_length = math.sqrt(self._mean_squares.sum())
+        self.uncentred_length = math.sqrt(1 + np.sum((mean * self.gain) ** 2 + scaled_variance))
+
+    def sample(self) -> tuple[slice, Floats]:
+        """Rows to estimate the curvature from: all of them, if a sample misses a rare column."""
+        chosen = sampled_rows(self.rows)
+        rows = self.prepared(chosen)
+        if (np.einsum("ij,ij->j", rows, rows) / len(rows) >= self._mean_squares / 2).all():
+            return chosen, rows
+        return slice(None), self.prepared()
 
     def blocks(self) -> Iterator[slice]:
         size = max(256, _NUMBERS_A_BLOCK // self.width)
@@ -68,7 +79,3 @@ class Table:
                 raise InputError(f"column {column} of X, counted from 0, is too large: rescale it")
         shift = sums / self.rows
         return origin + shift, np.maximum(squares / self.rows - shift**2, 0)
-
-
-def _root_mean_square(mean: Floats, variance: Floats, gain: Floats) -> float:
-    return math.sqrt(1 + np.sum((mean * gain) ** 2 + variance * gain * gain))

@@ -13,6 +13,7 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 
 from forgetlib import InputError
 from forgetlib.estimators import ForgettingClassifier, ForgettingRegressor
+from forgetlib.estimators.table import Table
 
 BOTH = [ForgettingClassifier, ForgettingRegressor]
 X, Y = load_wine(return_X_y=True)
@@ -133,3 +134,13 @@ def test_a_dataframe_gives_the_arrays_model():
     plain = ForgettingClassifier(random_state=0).fit(X, Y).forget(X[9:], Y[9:])
     assert framed.coef_ == pytest.approx(plain.coef_, abs=1e-6)
     assert framed.predict(frame).tolist() == ["abc"[label] for label in plain.predict(X)]
+
+
+@pytest.mark.parametrize("rare", [True, False])
+def test_curvature_comes_from_a_sample_unless_it_would_miss_a_rare_column(rare):
+    rows = np.random.default_rng(0).normal(size=(30_000, 2))
+    if rare:
+        rows[:, 0] = np.arange(len(rows)) == 1
+    _, sample = Table(rows, standardise=True).sample()
+    assert (len(sample) == len(rows)) == rare
+    assert np.mean(sample**2, axis=0) == pytest.approx(1, abs=0.1)
