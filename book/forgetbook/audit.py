@@ -50,8 +50,10 @@ def bounds_figure(panels: Mapping[str, tuple[str, Floats, Sequence[PairedAudit]]
         axes.plot(levels, levels, "--", color=style.INK, label="the known level")
         axes.plot(levels[caught], 1 / z, "o", color=style.BLUE, label=r"estimate, $1/\bar z$")
         axes.plot(levels[caught], bounds, "v", color=style.VERMILION, label="95% upper bound")
-        along_top = {"transform": axes.get_xaxis_transform(), "color": style.GREY}
-        axes.plot(levels[~caught], [0.97] * (~caught).sum(), "x", label="not caught", **along_top)
+        top, missed = axes.get_xaxis_transform(), levels[~caught]
+        axes.plot(
+            missed, [0.97] * len(missed), "x", c=style.GREY, label="not caught", transform=top
+        )
         axes.axhline(audits[0].blind_from, linestyle=":", color=style.GREY, label="seeds' limit")
         axes.set(xscale="log", yscale="log", xlabel=name, title=title)
         axes.tick_params(which="minor", labelbottom=False, labelleft=False)

@@ -78,7 +78,8 @@ def find_runs(sheet: Sheet, name: str | None, wanted: Columns, notices: list[str
         used = {sheet.find("method"), sheet.find("seed"), *vars(columns).values()}
         if unused := [column for column in sheet.columns if column not in used]:
             notices.append(f"These columns are not used: {listed(unused)}.")
-        return [Run(*key, sheet, rows, columns) for key, rows in groups(methods, seeds).items()]
+        found = groups(methods, seeds).items()
+        return [Run(method, seed, sheet, rows, columns) for (method, seed), rows in found]
     if sheet.matches("method") and len(inside := set(labels(sheet, sheet.find("method")))) > 1:
         raise InputError(
             f"{sheet.source} holds the methods {listed(sorted(inside))}: "

@@ -84,7 +84,8 @@ def dimension_bound(
     Row ``none`` asks for no guarantee. Row ``G`` asks for every ``(epsilon, delta)`` that Gaussian
     noise of level ``kappa`` earns, and rows ``A`` and ``B`` for the one pair given. They hold under
     either definition of unlearning, for the worst loss of the linear family, and so for the
-    regularised losses and for the whole class. See :doc:`/book/dimension`.
+    regularised losses and for the whole class. Under Definition 1, row ``G`` needs one reference
+    for every epsilon. See :doc:`/book/dimension`.
 
     >>> setting = Setting(lipschitz=4, mu=2, dim=650, forget_fraction=0.01)
     >>> found = dimension_bound(setting, excess=1e-3, epsilon=1, delta=1e-5)

@@ -98,8 +98,8 @@ def bounds(
 ) -> Bounds:
     """Bound the times to retrain and to unlearn to the target ``excess``, from both sides.
 
-    Lower bounds are rounded down and upper bounds up. The float ``setting.e0`` stands for ``e0``
-    itself, and so is solved. See :doc:`/book/reference/bounds`.
+    Times are whole steps, and rounding error only weakens a bound. The float ``setting.e0`` stands
+    for ``e0`` itself, and so is solved. See :doc:`/book/reference/bounds`.
 
     :param regularised: take the worst regularised loss, not the worst of the whole class. That
         lowers the upper bounds.

@@ -76,7 +76,7 @@ class OperationCounter(TorchDispatchMode):
 
 def uncounted() -> AbstractContextManager[object]:
     """Suspend every counter, which also spares each operator a call into Python."""
-    return _disable_current_modes()  # type: ignore[no-untyped-call, no-any-return]
+    return _disable_current_modes()
 
 
 @dataclass(frozen=True)
