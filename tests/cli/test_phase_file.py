@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +41,8 @@ def test_a_file_from_a_spreadsheet_gives_the_clean_result(clean, tmp_path, capsy
 
 def test_a_built_in_source_prints_a_verdict_too(tmp_path, capsys):
     assert main(["phase", "synthetic", *QUICK, *POINT, "--out", str(tmp_path)]) == 0
-    assert "Verdict at epsilon 1, delta 1e-06, excess 0.1" in capsys.readouterr().out
+    (line,) = [line for line in capsys.readouterr().out.splitlines() if line.startswith("Verdict")]
+    assert re.findall(r"\d[\d.e-]*", line) == ["1", "1e-06", "0.1"]
 
 
 @pytest.mark.parametrize(

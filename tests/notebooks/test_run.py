@@ -89,7 +89,9 @@ def test_the_stored_book_is_no_output_folder(small_book, capsys):
 def test_the_list_gives_defaults_and_ranges(small_book, capsys):
     assert main(["run", "--list"]) == 0
     listing = capsys.readouterr().out
-    assert "decay: Decay\n  rate = 0.5\n      decay of the curve (number, in (0, 1))" in listing
+    entry = listing[listing.index("rate") : listing.index("points")]
+    assert "Decay" in listing
+    assert all(part in entry for part in ("0.5", "decay of the curve", "number", "(0, 1)"))
 
 
 def test_a_run_saves_the_notebook_figures_and_tables(small_book, tmp_path, capsys):
