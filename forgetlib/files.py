@@ -7,10 +7,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from forgetlib.errors import InputError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 MANIFEST_FORMAT_VERSION = 1
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _RECORDED_PACKAGES = ("forgetlib", "numpy", "scipy", "numba", "scikit-learn", "pandas")
 
 
@@ -38,6 +43,16 @@ def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text with Unix line ends, whole or not at all."""
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8", newline="\n")
+
+
+def csv_text(table: "pd.DataFrame") -> str:
+    """CSV in which text that a spreadsheet would run as a formula has an apostrophe before it."""
+    safe = table.astype(object).map(_as_text)
+    return safe.rename(columns=_as_text).to_csv(index=False, lineterminator="\n")
+
+
+def _as_text(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
 
 def package_versions(*others: str) -> dict[str, str]:

@@ -110,8 +110,8 @@ class Verdict:
             return f"Descend-and-verify is the practical choice. {cost}, fewer than either method."
         caveat = "The two methods' costs assume that you know when to stop"
         if self.refit_cost is None:
-            return f"Descend-and-verify is no cheaper. {cost}. {caveat}."
-        lead = "is no cheaper"
+            return f"Descend-and-verify is no cheaper than the better method. {cost}. {caveat}."
+        lead = "is no cheaper than the better method"
         if self.verified.cost < self.refit_cost:
             lead = "is the practical choice if you must prove that the target is met"
         return (
@@ -128,8 +128,8 @@ class Verdict:
             "fine-tuning on the retained rows. That needs a strongly convex, Lipschitz loss, a "
             "start at its trained optimum, secret noise, and steps chosen without the forget set.",
             "An epsilon this large promises almost nothing." * (self.epsilon > _WEAK_EPSILON),
+            f"On cost ({self.proved.regime}), {self.proved.conclusion}. {self.proved.hypotheses}",
             delta_warning(self.delta, self.rows),
-            f"On cost, {self.proved.conclusion}. {self.proved.hypotheses}",
         ]
         return " ".join(filter(None, sentences))
 
@@ -170,7 +170,7 @@ class Verdict:
             *("{:<18}  {:>13}  {:>9}  {:>8}  {:>8}  {}".format(*row).rstrip() for row in rows),
             _WRAP(f"Measured ({self.regime}): {self.reason} {steps} {accuracy}"),
             _WRAP(self.advice and f"In practice: {self.advice}"),
-            _WRAP(f"Proved ({proved.regime}): {self.guarantee}"),
+            _WRAP(f"Proved: {self.guarantee}"),
         ]
         return "\n".join(filter(None, lines))
 

@@ -82,8 +82,8 @@ def report(record: deep.PairedRecord, method: str, target: float) -> str:
         return f"{design} {controls} The method {literal(method)} did not come {goal}."
     speed = (
         f"With a setting chosen on a separate seed, {literal(method)} came {goal} at "
-        f"{row['cost']:.3g} of its cost. Retraining stopped at the same error needed between "
-        f"{row['speedup_low']:.3g} and {row['speedup']:.3g} times as much."
+        f"{row['cost']:.3g} of a full training's cost. Retraining stopped at the same target "
+        f"needed more than {row['speedup_low']:.3g} and at most {row['speedup']:.3g} times as much."
     )
     privacy = (
         f"The audit found no trace of the forget set (AUC {row['auc']:.2f}), but these seeds would "

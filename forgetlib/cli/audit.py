@@ -29,10 +29,8 @@ def audit(
     """Bound the kappa that a method could claim, from its models' scores on the candidates."""
     from forgetlib.cli.results import refuse_overwriting, save_figures, sha256_of
     from forgetlib.data.scores import load_scores
-    from forgetlib.files import output_folder, write_manifest, write_text
+    from forgetlib.files import csv_text, output_folder, write_manifest, write_text
     from forgetlib.measure.comparison import by_method, ranged_table
-    from forgetlib.notebooks.export import csv_text
-    from forgetlib.plots.audit import audit_figure
 
     file = file.expanduser()
     refuse_overwriting([file], out, ("audit.csv", *_DIAGRAM, "manifest.json"))
@@ -44,6 +42,8 @@ def audit(
 
     write_text(out / "audit.csv", csv_text(findings.table()))
     if diagrams := findings.diagrams:
+        from forgetlib.plots.audit import audit_figure
+
         tables = {name: ranged_table(diagram) for name, diagram in diagrams.items()}
         write_text(out / "diagram.csv", csv_text(by_method(tables)))
         save_figures(out, audit=audit_figure(diagrams, blind_from=findings.blind_from))

@@ -64,8 +64,7 @@ def ratio(
     """Turn curves logged from any model into the ratio table and diagram."""
     from forgetlib.cli.results import refuse_overwriting, save_figures, sha256_of
     from forgetlib.data.logs import load_logs
-    from forgetlib.files import output_folder, write_manifest, write_text
-    from forgetlib.notebooks.export import csv_text
+    from forgetlib.files import csv_text, output_folder, write_manifest, write_text
     from forgetlib.plots.logs import logged_curves_figure, ratio_figure
 
     named = [_name_and_path(word) for word in files]

@@ -4,11 +4,12 @@ import hashlib
 import warnings
 from collections.abc import Collection, Sequence
 from pathlib import Path
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING
 
 from forgetlib.errors import InputError
-from forgetlib.plots.style import save_figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def refuse_overwriting(inputs: Sequence[Path], out: Path, results: Collection[str]) -> None:
@@ -19,8 +20,10 @@ def refuse_overwriting(inputs: Sequence[Path], out: Path, results: Collection[st
             raise InputError(f"the results would overwrite {path}: choose another --out")
 
 
-def save_figures(out: Path, **figures: Figure) -> None:
+def save_figures(out: Path, **figures: "Figure") -> None:
     """Write each figure under its name, with one notice for the letters that the font lacks."""
+    from forgetlib.plots.style import save_figure
+
     with warnings.catch_warnings(record=True) as caught:
         for name, figure in figures.items():
             if engine := figure.get_layout_engine():  # once, and not again for each format

@@ -285,6 +285,6 @@ def _scale(
             raise InputError("the baseline diverged in every row, so give a --reference")
         notices.append(
             f"Excess is how far {quoted(name)} falls short of {reference:.6g}, the baseline's best "
-            "mean. To aim at a value of the metric itself, give --target."
+            "mean."
         )
     return Metric(name, reference, higher_is_better=sign < 0)

@@ -136,6 +136,8 @@ class Sheet:
         """The column's own evidence comes first, then the file's; a tie is refused."""
         column = self.columns[name]
         commas = cells.contains(column, ",")
+        if self.separator in (",", "") and not commas.any():
+            return "."
         has_mark = commas | cells.contains(column, ".")
         # If no voter has a mark, each reads the same either way, and the other rows may decide.
         if self.voters is not None and has_mark[self.voters].any():

@@ -37,10 +37,11 @@ class Certificate:
             "with the same parameters, on the rows that it was last given. Its weights were "
             f"verified to lie within {self.tolerance:g} of the minimiser of a {self.mu:g}-strongly "
             f"convex risk on those rows, and then given Gaussian noise of deviation "
-            f"{self.deviation:.3g}. The guarantee assumes exact arithmetic, secret noise, and "
-            "parameters and features that were chosen without the forgotten rows. It does not "
-            "cover earlier releases or copies of the model, a scaler or any other step fitted "
-            "before it in a pipeline, or the running time. It gives the retained rows no privacy."
+            f"{self.deviation:.3g}, both in the units of the estimator's own scaling. The "
+            "guarantee assumes exact arithmetic, secret noise, and parameters and features that "
+            "were chosen without the forgotten rows. It does not cover earlier releases or copies "
+            "of the model, a scaler or any other step fitted before it in a pipeline, or the "
+            "running time. It gives the retained rows no privacy."
         )
 
     def __str__(self) -> str:

@@ -19,8 +19,10 @@ _CANDIDATES_A_TERM = 10  # a regression with more terms would explain the member
 
 def ranks(values: Floats) -> Floats:
     """Ranks from a half upwards. Tied values share the mean of theirs."""
-    _, group, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray((np.cumsum(counts) - counts / 2)[group])
+    order = values.argsort()
+    ordered, found = values[order], np.empty(len(values))
+    found[order] = (ordered.searchsorted(ordered) + ordered.searchsorted(ordered, "right")) / 2
+    return found
 
 
 def normal_scores(values: Floats) -> Floats:

@@ -7,10 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from forgetlib.files import write_text
+from forgetlib.files import csv_text, write_text
 from forgetlib.notebooks.text import is_numeric, plain, printed
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _MATHS = re.compile(r"(\$[^$]+\$)")
 _SUPERSCRIPT = re.compile("[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 _SYMBOLS = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -49,16 +48,6 @@ def export_table(table: pd.DataFrame, marked_up: Collection[str], stem: Path) ->
             unmarked.isetitem(position, pd.Series(cells).to_numpy())
     write_text(stem.with_suffix(".csv"), csv_text(unmarked))
     write_text(stem.with_suffix(".tex"), _latex(unmarked, marked_up))
-
-
-def csv_text(table: pd.DataFrame) -> str:
-    """CSV in which text that a spreadsheet would run as a formula has an apostrophe before it."""
-    safe = table.astype(object).map(_as_text)
-    return safe.rename(columns=_as_text).to_csv(index=False, lineterminator="\n")
-
-
-def _as_text(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
 
 def _latex(table: pd.DataFrame, marked_up: Collection[str]) -> str:

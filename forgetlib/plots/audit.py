@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.ticker import NullLocator
 
 from forgetlib.measure import RangedDiagram
 from forgetlib.plots import style
@@ -46,6 +47,11 @@ def draw_audited(
     if blind_from < right:
         axes.axvspan(max(left, blind_from), right, zorder=2, **_BLIND)  # type: ignore[arg-type]
     axes.set(xlim=(left, right), xlabel=KAPPA_LABEL)
+    # Plain numbers are far quicker to draw than powers of ten, and so are fewer ticks.
+    for axis, (low, high) in ((axes.xaxis, (left, right)), (axes.yaxis, axes.get_ylim())):
+        axis.set_major_formatter("{x:g}")
+        if high > 30 * low > 0:
+            axis.set_minor_locator(NullLocator())
 
 
 def audit_key() -> list[Patch]:

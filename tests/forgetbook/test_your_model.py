@@ -13,8 +13,8 @@ ROW |= {"speedup_low": 2, "speedup": 4, "kappa_max": 0.2341, "verdict": "faster,
 @pytest.mark.parametrize(
     ("status", "change", "said", "unsaid"),
     [
-        ("valid", {}, ["between 2 and 4", "at most 0.235", r"a\_b"], "no trace"),
-        ("valid", {"kappa_max": float("inf")}, ["no trace", "above 0.74"], "at most"),
+        ("valid", {}, ["more than 2 and at most 4", "at most 0.235", r"a\_b"], "no trace"),
+        ("valid", {"kappa_max": float("inf")}, ["no trace", "above 0.74"], "is at most"),
         ("valid", {"verdict": "missed the target"}, ["did not come within 5"], "times"),
         ("void: cannot tell", {}, ["void"], "times"),
     ],
