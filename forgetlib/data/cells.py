@@ -82,7 +82,7 @@ def parse_numbers(cells: Cells, mark: str) -> Floats:
     # Comparing is far cheaper than parsing, and a log repeats a run's settings in each of its rows.
     is_new = np.r_[True, cells[1:] != cells[:-1]][: len(cells)]
     if 2 * is_new.sum() < len(cells):
-        return parse_numbers(cells[is_new], mark)[is_new.cumsum() - 1]
+        return np.asarray(parse_numbers(cells[is_new], mark)[is_new.cumsum() - 1])
     # NumPy's conversion is far faster, but would also take 1_000, or 1.000 for one.
     misread = "_" if mark == "." else "_."
     if not any(contains(cells, character).any() for character in misread):
