@@ -102,7 +102,7 @@ def test_a_table_too_wide_to_precondition_is_solved(kind):
         {"random_state": np.random.RandomState(0)},
         {"threshold": 0},
     ],
-    ids=str,
+    ids=lambda parameters: next(iter(parameters)),
 )
 def test_a_bad_parameter_is_named(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
