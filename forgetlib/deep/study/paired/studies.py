@@ -24,11 +24,15 @@ _FULL_GRIDS = {
 
 
 def _arms(
-    grids: Mapping[str, Sequence[Settings]], rungs: Sequence[float], *, longest: float
+    grids: Mapping[str, Sequence[Settings]],
+    rungs: Sequence[float],
+    *,
+    longest: float,
+    longer: Sequence[str] = _RETAIN_ONLY,
 ) -> list[Arm]:
     """The paper's class of methods also gets the ``longest`` budget, which can show it to lose."""
     return [
-        Arm(method=name, rungs=[*rungs, longest] if name in _RETAIN_ONLY else rungs, grid=grid)
+        Arm(method=name, rungs=[*rungs, longest] if name in longer else rungs, grid=grid)
         for name, grid in grids.items()
     ]
 
@@ -42,7 +46,7 @@ _SMALL_RETRAINING = Arm(
 )
 _FULL_ARMS = [
     Arm(method=RETRAIN, rungs=(1 / 8, 1 / 4, 1 / 2), grid=rates(0.1, 0.2, 0.4)),
-    *_arms(_FULL_GRIDS, (1 / 32, 1 / 8), longest=1 / 4),
+    *_arms(_FULL_GRIDS, (1 / 32, 1 / 8), longest=1 / 4, longer=["noise_fine_tune"]),
 ]
 # The retain set and the pool use all the images, and half the pool is a tenth of a training set.
 _RETAINED, _TENTH = 40_909, Pool(forgotten=4_545)
@@ -53,7 +57,7 @@ PAIRED_STUDIES = (
         cases=[Case(train_size=_RETAINED, width=32, bfloat16=True)],
         pools=[_TENTH],
         protocol=PairedProtocol(
-            recipe=Recipe(epochs=14, rate=0.2, augment=True), arms=_FULL_ARMS, oracles=3
+            recipe=Recipe(epochs=12, rate=0.2, augment=True), arms=_FULL_ARMS, oracles=3
         ),
     ),
     PairedStudy(
