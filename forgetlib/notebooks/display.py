@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from forgetlib.errors import InputError, require_extra, require_nonnegative
+from forgetlib.files import csv_text, write_text
 from forgetlib.notebooks.export import export_table
 from forgetlib.notebooks.records import RECORD_MIME, figure_record, table_record
 from forgetlib.notebooks.text import flat_table, markdown_table, printed
@@ -34,6 +35,7 @@ def show(
     caption: str,
     alt: str = "",
     markdown: bool | Collection[str] = False,
+    numbers: pd.DataFrame | None = None,
     rtol: float = RTOL,
     atol: float = 0.0,
 ) -> None:
@@ -45,6 +47,7 @@ def show(
     :param alt: what a figure shows, for a reader who cannot see it. Every figure needs one.
     :param markdown: the columns of a table whose header and cells hold links or mathematics, or
         ``True`` for all. All other text is shown as it is.
+    :param numbers: what the CSV holds, where a cell formats a number or a colour carries a verdict.
     :param rtol: a re-run passes if each number is within ``atol + rtol * abs(stored)``.
     :param atol: leave it at zero on a logarithmic axis, where it would hide the small values.
     """
@@ -68,6 +71,8 @@ def show(
         _publish(data, {METADATA_KEY: notes | {"role": "table"}})
         if folder:
             export_table(table, marked_up, Path(folder, name))
+    if folder and numbers is not None:
+        write_text(Path(folder, f"{name}.csv"), csv_text(flat_table(numbers)))
     _publish({"text/markdown": cleandoc(caption)}, {METADATA_KEY: notes | {"role": "caption"}})
 
 
