@@ -12,6 +12,7 @@ parts:
       - file: book/trivial
       - file: book/inefficient
       - file: book/efficient
+      - file: book/explorer
   - caption: Experiments
     chapters:
       - file: book/synthetic
