@@ -182,7 +182,7 @@ def assert_shows(page, settings):
     assert shown(page, "conclusion") == f"{found.conclusion}."
     assert shown(page, "hypotheses") == found.hypotheses
     assert shown_numbers(page, "kappa") == [round_up(found.kappa, 4)]
-    assert shown_numbers(page, "e0") == [round_up(found.e0, 6)]
+    assert shown_numbers(page, "e0") == [float(f"{found.e0:.6g}")]
     for time in ("retrain", "unlearn"):
         lower, upper = getattr(found, f"{time}_lower"), getattr(found, f"{time}_upper")
         ends = {lower if lower < 10**9 else round_down(lower, 4)}
