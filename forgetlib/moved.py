@@ -72,7 +72,7 @@ HOMES = {
     "forgetlib.deep.tuning": ["forgetlib.deep.study.tuning"],
     "forgetlib.measure.summary": ["forgetbook.digits"],
     "forgetlib.plots.deep": [
-        "forgetbook.deep_ratio",
+        "forgetbook.per_example",
         "forgetbook.networks",
         "forgetbook.what_breaks",
     ],
@@ -80,7 +80,7 @@ HOMES = {
     "forgetlib.plots.deep_tables": [
         "forgetbook.networks",
         "forgetbook.what_breaks",
-        "forgetbook.deep_ratio",
+        "forgetbook.per_example",
     ],
     "forgetlib.plots.dimension": ["forgetbook.dimension"],
     "forgetlib.plots.efficient": ["forgetbook.efficient"],

@@ -1,222 +1,172 @@
-"""The chapter ``deep_ratio``: the tables of a study, drawn and worded for a page."""
+"""The chapter ``deep_ratio``: a paired study beside the paper's diagram."""
 
+import json
 import math
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Collection, Mapping
+from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 
-from forgetbook.networks import (
-    EXCESS_AXIS,
-    POINTS,
-    RULE,
-    legend_below,
-    look_of,
-    method_name,
-    shade_floor,
-)
-from forgetlib.deep.study.tuning import TOLERANCES
-from forgetlib.measure import PhaseDiagram
+from forgetbook.answer import Answer
+from forgetbook.networks import EXCESS_AXIS, POINTS, RULE, look_of, method_name, share_words
+from forgetlib import deep
+from forgetlib.convex import synthetic_experiment
+from forgetlib.deep.study.design import NOTHING, ORACLE
+from forgetlib.measure import PhaseDiagram, RangedDiagram
 from forgetlib.plots import style
-from forgetlib.plots.phase import add_ratio_bar, draw_phase
+from forgetlib.plots.audit import audit_key, draw_audited
+from forgetlib.plots.phase import add_epsilon_axis, add_ratio_bar, draw_phase
+from forgetlib.rounding import format_down, format_up
 
-_LINEAR_UP_TO = 0.1  # where the targets lie; the ruined networks above get a log scale
-_PLAIN = FuncFormatter(lambda value, _: f"{value:g}")
-_RATIO_ENDS = (1 / 64, 8.0)  # where a ratio of zero and one that was not reached are drawn
+KAPPAS = np.geomspace(0.01, 10, 46)
+TARGETS = np.geomspace(0.003, 0.15, 40)
+_DELTA = 1e-5
+_OUTLINE = [withStroke(linewidth=3.6, foreground="white")]
+_BUDGET_MARKERS = "os^Dv"
 
 
-def diagrams_figure(
-    diagrams: Mapping[str, PhaseDiagram], case: pd.Series, ladder: pd.DataFrame
-) -> Figure:
-    """Each method's diagram, with the floors of ``case``, a row of the table of cases.
+@cache
+def paper_diagram() -> PhaseDiagram:
+    """The diagram of the chapter ``synthetic``, cut to the levels that an audit can reach."""
+    targets = np.geomspace(1e-3, 3, TARGETS.size)
+    return synthetic_experiment().run(kappas=KAPPAS, targets=targets, max_steps=100_000).diagram
 
-    A cell is grey if the method's ladder ended, unsuccessful, below the cost of retraining.
-    """
-    columns = min(len(diagrams), 4)
-    rows = -(-len(diagrams) // columns)
-    figure, panels = style.new_figure(columns, rows, height=1.5 + 2.3 * rows, sharey=True)
-    for index, (axes, (method, diagram)) in enumerate(zip(panels, diagrams.items(), strict=False)):
-        longest = ladder.loc[ladder["method"] == method, "cost"].max()
-        cut_short = np.isinf(diagram.t_unlearn) & (diagram.t_retrain > longest)
-        shown = replace(
-            diagram,
-            t_retrain=np.where(cut_short, np.inf, diagram.t_retrain),
-            ratio_low=np.where(cut_short, np.nan, diagram.ratio_low),
-        )
-        draw_phase(axes, shown, labels=False)
-        axes.axvspan(axes.get_xlim()[0], case["leakage_floor"], color="white", alpha=0.65, zorder=3)
-        floor = axes.axvline(case["leakage_floor"], linestyle="--", zorder=4, **RULE)
-        spread = axes.axhline(case["oracle_spread"], linestyle="-.", zorder=4, **RULE)
-        axes.set_title(method_name(method), fontsize=10, fontweight="bold")
-        axes.set_xticks([0.03, 0.1, 0.3])
-        axes.set_yticks([0.01, 0.02, 0.05, 0.1, 0.2])
-        for axis, formatter in ((axes.xaxis, _PLAIN), (axes.yaxis, POINTS)):
-            axis.set_major_formatter(formatter)
-            axis.set_minor_formatter(NullFormatter())
-        axes.set_ylabel("target excess (points)" if index % columns == 0 else "")
-    key = [Patch(color=style.REGIME_COLOURS["unreached"]), floor, spread]
-    names = ["ladder too short", "leakage floor", "oracles' spread"]
-    for unused in panels[len(diagrams) :]:
+
+def network_diagram(record: deep.PairedRecord) -> RangedDiagram:
+    """Each cell takes the cheapest of all the methods."""
+    return deep.audit_diagrams(record, kappas=KAPPAS, targets=TARGETS, together=True)["any"]
+
+
+def answer_figure(paper: PhaseDiagram, network: RangedDiagram, answer: Answer) -> Figure:
+    """The two diagrams over the same kappas, with each method's frontier on the network's."""
+    figure, (left, right) = style.new_figure(2, height=5.7, sharex=True)
+    draw_phase(left, paper)
+    draw_audited(right, network, answer.control["blind_from"], labels=False)
+    right.set(autoscale_on=False, ylabel="target excess test error (points)")
+    methods = answer.settings["method"].unique()
+    for method in methods:
+        look = look_of(method, size=6)
+        _draw_frontier(right, answer.frontier(method), answer.original["kappa_max"], look)
+    right.set_yticks([0.005, 0.01, 0.02, 0.05, 0.1])
+    right.yaxis.set_major_formatter(POINTS)
+    right.set_xlabel(r"level $\kappa$, not refuted by the audit")
+    left.set_xlabel(r"level $\kappa$, certified by noise")
+    for axes, title in ((left, "The paper's convex problem"), (right, "A ResNet on CIFAR-10")):
+        axes.set_title(title, fontsize=11, fontweight="bold")
+        add_epsilon_axis(axes, _DELTA, certified=axes is left)
+    lines = [Line2D([], [], **look_of(method, size=6)) for method in methods]
+    undecided, _, blind = audit_key()
+    key = [*lines, undecided, blind]
+    figure.legend(handles=key, loc="outside lower center", ncols=4, frameon=False)
+    add_ratio_bar(figure, [left, right])
+    return figure
+
+
+def _draw_frontier(axes: Axes, corners: pd.DataFrame, left: float, look: Mapping[str, Any]) -> None:
+    """A staircase that runs right until a setting is refuted, and then up to the next one."""
+    right, (bottom, top) = axes.get_xlim()[1], axes.get_ylim()
+    x = corners["kappa_max"].clip(upper=right).to_numpy()
+    y = corners["excess"].clip(lower=1.04 * bottom).to_numpy()
+    if not len(x):
+        return
+    stairs = np.r_[min(left, x[0]), x, x[-1]], np.r_[y[0], y, top if x[-1] < right else y[-1]]
+    axes.step(*stairs, color=look["color"], linewidth=1.6, path_effects=_OUTLINE, zorder=3)
+    axes.plot(x, y, linestyle="", markeredgecolor="white", markeredgewidth=0.6, zorder=4, **look)
+
+
+def answer_numbers(paper: PhaseDiagram, network: RangedDiagram, answer: Answer) -> pd.DataFrame:
+    """Every cell of both panels, and then each corner of a frontier."""
+    corners = pd.concat(map(answer.frontier, answer.settings["method"].unique()))
+    parts = {
+        "convex problem": paper.table(),
+        "ResNet": network.table(),
+        "frontier": corners[["method", "excess", "kappa_max"]],
+    }
+    return pd.concat(parts, names=["part"]).reset_index("part").reset_index(drop=True)
+
+
+def settings_figure(answer: Answer) -> Figure:
+    """A panel for each method: every setting's excess against the audit's statistic."""
+    groups, budgets = answer.settings.groupby("method", sort=False), answer.settings["rung"]
+    markers = dict(zip(sorted(set(budgets)), _BUDGET_MARKERS, strict=False))
+    rows = -(-(len(groups) + 1) // 3)
+    figure, panels = style.new_figure(3, rows, height=2.9 * rows, sharex=True, sharey=True)
+    for axes, (method, settings) in zip(panels, groups, strict=False):
+        for (budget, marker), colour in zip(markers.items(), style.SERIES, strict=False):
+            points = settings[(settings["rung"] == budget) & np.isfinite(settings["excess"])]
+            label = f"budget {share_words(budget)}"
+            axes.plot(points["z"], points["excess"], marker, color=colour, label=label)
+        for name, rest in (("retraining", answer.retraining), ("original", answer.original)):
+            look = {"marker": "*" if name == "original" else "+", "markersize": 8}
+            axes.plot(rest["z"], rest["excess"], linestyle="", label=name, **look, **RULE)
+        limit = 1 / answer.control["blind_from"]
+        axes.axvline(limit, linestyle=":", label="caught to the right", **RULE)
+        axes.set_title(method_name(str(method)), fontsize=10, fontweight="bold")
+        axes.set_xlabel("the audit's mean $z$")
+        axes.tick_params(labelbottom=True)
+        axes.yaxis.set_major_formatter(POINTS)
+    for axes in panels[::3]:
+        axes.set_ylabel(EXCESS_AXIS)
+    for unused in panels[len(groups) :]:
         unused.set_axis_off()
-    figure.legend(key, names, loc="outside upper center", ncols=3, frameon=False)
-    add_ratio_bar(figure, panels)
+    panels[-1].legend(*panels[0].get_legend_handles_labels(), loc="center", frameon=False)
     return figure
 
 
-def ladder_figure(ladder: pd.DataFrame, case: pd.Series) -> Figure:
-    """Excess and leakage against cost, for the settings tuned for the strict tolerance.
-
-    Bars span the seeds. The oracle is the last point of retraining.
-    """
-    figure, (excess, leakage) = style.new_figure(2, height=4.8, sharex=True)
-    rows = ladder[ladder["strict"]].replace({"method": {"oracle": "retrain"}})
-    nothing = rows[rows["method"] == "nothing"].iloc[0]
-    for axes, name in ((excess, "excess"), (leakage, "leakage")):
-        axes.axhline(nothing[name], linestyle="-.", label=method_name("nothing"), **RULE)
-        for method, group in rows[rows["method"] != "nothing"].groupby("method", sort=False):
-            points = group[np.isfinite(group[name])].sort_values("cost")
-            cost, look = points["cost"] / case["full_cost"], look_of(str(method))
-            axes.plot(cost, points[name], linewidth=1.2, **look)
-            least, most = points[f"{name}_min"], points[f"{name}_max"]
-            axes.vlines(cost, least, most, look["color"], linewidth=0.8)
-        axes.set_xscale("log", base=2)
-        axes.xaxis.set_major_formatter(lambda x, _: f"1/{1 / x:g}" if x < 1 else f"{x:g}")
-        axes.set_xlabel("cost (share of the full schedule)")
-    shade_floor(leakage, case)
-    levels = [floors * case["one_seed_floor"] for floors in TOLERANCES.values()]
-    for level in levels:
-        leakage.axhline(level, linestyle=":", **RULE)
-    leakage.secondary_yaxis("right").set_ticks(levels, list(TOLERANCES))
-    leakage.set(ylabel="leakage", ylim=(0, None))
-    excess.set_yscale("symlog", linthresh=_LINEAR_UP_TO, linscale=1.5)
-    excess.autoscale_view()
-    low, high = excess.get_ylim()
-    ticks = [tick for tick in (-0.05, 0, 0.02, 0.05, 0.1, 0.2, 0.4) if low <= tick <= high]
-    excess.set_yticks(ticks)
-    excess.set_yticks([], minor=True)
-    excess.set_ylabel(f"{EXCESS_AXIS},\non a log scale above {100 * _LINEAR_UP_TO:g}")
-    excess.yaxis.set_major_formatter(POINTS)
-    legend_below(figure, leakage)
-    return figure
-
-
-def scaling_figure(speedups: pd.DataFrame) -> Figure:
-    """The ratio against d/n, with a row for each tolerance and a column for each target.
-
-    A bar spans both the bootstrap interval and the ladder's bracket.
-    """
-    columns, cells = speedups["target"].nunique(), speedups.groupby(["tolerance", "target"])
-    figure, panels = style.new_figure(columns, 2, height=6.0, sharex=True, sharey=True)
-    for axes, (_, cell) in zip(panels, cells, strict=True):
-        groups = cell.groupby("method", sort=False)
-        for index, (method, rows) in enumerate(groups):
-            _draw_ratios(axes, str(method), rows, shift=1.25 ** (index - (len(groups) - 1) / 2))
-        axes.axhline(1, linestyle="--", **RULE)
-        axes.set(xscale="log", yscale="log", ylim=(_RATIO_ENDS[0] / 1.4, _RATIO_ENDS[1] * 1.4))
-        ticks = [_RATIO_ENDS[0], 1 / 16, 1 / 4, 1, _RATIO_ENDS[1]]
-        axes.set_yticks(ticks, ["0", "1/16", "1/4", "1", "not\nreached"])
-        axes.set_yticks([], minor=True)
-        axes.xaxis.set_major_formatter(_PLAIN)
-        first = cell.iloc[0]
-        axes.set_title(f"{first['tolerance']}, {100 * first['target']:g} points", fontsize=10)
-    for axes in panels[::columns]:
-        axes.set_ylabel(style.RATIO_LABEL)
-    for axes in panels[-columns:]:
-        axes.set_xlabel("parameters per image, $d/n$")
-    legend_below(figure, panels[0])
-    return figure
-
-
-def _draw_ratios(axes: Axes, method: str, rows: pd.DataFrame, *, shift: float) -> None:
-    def placed(speedup: pd.Series) -> pd.Series:
-        return 1 / speedup.clip(1 / _RATIO_ENDS[1], 1 / _RATIO_ENDS[0])
-
-    x, look = shift * rows["d_over_n"], look_of(method, size=7)
-    least, most = rows[["speedup_low", "bracket_low"]], rows[["speedup_high", "bracket_high"]]
-    axes.vlines(x, placed(most.max(axis=1)), placed(least.min(axis=1)), look["color"], alpha=0.45)
-    axes.plot(x, placed(rows["speedup"]), linestyle="", **look)
-
-
-def cases_page(cases: pd.DataFrame) -> pd.DataFrame:
-    """Each network and forget set, with the floors of both axes, in Markdown."""
-    return pd.DataFrame(
-        {
-            "$d$": cases["parameters"],
-            "$n$": cases["train_size"],
-            "$r_f$": cases["forget_fraction"],
-            "Oracle test error (%)": 100 * cases["oracle_test_error"],
-            "Oracles' spread (points)": 100 * cases["oracle_spread"],
-            "Leakage floor": cases["leakage_floor"].round(3),
-            "Leakage: oracle": cases["oracle_leakage"].round(3),
-            "Leakage: original": cases["original_leakage"].round(3),
-        }
-    ).reset_index(drop=True)
-
-
-def speedups_page(speedups: pd.DataFrame) -> pd.DataFrame:
-    """Matched against usual speed-ups. A dagger marks a rung above the one that tuning chose."""
+def headline_page(answer: Answer, targets: Collection[float]) -> pd.DataFrame:
+    """The two controls, and then each method's chosen setting at each target."""
+    controls = answer.rows[answer.rows["method"].isin([NOTHING, ORACLE])]
+    chosen = answer.headlines[answer.headlines["method"] != NOTHING]
     rows = [
-        {
-            "Method": method_name(row["method"]),
-            "Usual": _times(row["usual_speedup"]),
-            "Matched": _times(row["speedup"])
-            + ("" if row["confirmed"] or not row["speedup"] else " †"),
-            "Interval (seeds)": _span(row["speedup_low"], row["speedup_high"])
-            if row["speedup"]
-            else "—",
-            "Bracket (rungs)": _span(row["bracket_low"], row["bracket_high"]),
-            "Verdict": row["verdict"],
-            "Forget-set error (%)": 100 * row["forget_error"],
-        }
-        for row in speedups.to_dict("records")
+        {"Target (points)": "control", "Method": method_name(row["method"]), "Speed-up": "—"}
+        | _audit_cells(row)
+        for row in controls.to_dict("records")
+    ] + [
+        {"Target (points)": f"{100 * row['target']:g}", "Method": method_name(row["method"])}
+        | {"Speed-up": _speedup(row)}
+        | _audit_cells(row)
+        for row in chosen[chosen["target"].isin(targets)].to_dict("records")
     ]
     return pd.DataFrame(rows)
 
 
-def verdicts_page(speedups: pd.DataFrame) -> pd.DataFrame:
-    """Every matched speed-up: a column for each tolerance and target, in Markdown."""
-    marks = {
-        "efficient": "**{}**",
-        "trivial": "**{}**",
-        "inefficient": "({})",
-        "inconclusive": "{}",
-    }
-    table: dict[str, dict[str, str]] = {}
-    for row in speedups.sort_values("tolerance", kind="stable").to_dict("records"):
-        column = f"{row['tolerance']}, {100 * row['target']:g} points"
-        text = marks[row["verdict"]].format(_times(row["speedup"]))
-        table.setdefault(column, {})[method_name(row["method"])] = text
-    return pd.DataFrame(table).rename_axis("Method")
+def settings_page(answer: Answer) -> pd.DataFrame:
+    """Every reported setting, retraining's included."""
+    rows = pd.concat([answer.retraining, answer.settings])
+    return pd.DataFrame(
+        {"Method": method_name(row["method"]), "Setting": _setting(row["settings"])}
+        | _audit_cells(row)
+        | {"Excess cross-entropy": f"{row['excess_loss']:.3f}".replace("-", "−")}
+        for row in rows.to_dict("records")
+    )
 
 
-def overheads_page(ladder: pd.DataFrame, full_cost: float) -> pd.DataFrame:
-    """What the ratio leaves out: tuning, storage, and the time that a unit of cost took."""
-    groups = ladder[ladder["diverged_seeds"] == 0].groupby("method", sort=False)
-    totals = groups[["cost", "cpu_seconds", "wall_seconds"]].sum()
-    schedules = totals["cost"].where(totals["cost"] > 0) / full_cost
-    table = {
-        "Tuning (full schedules)": groups["tuning_cost"].first() / full_cost,
-        "Stored (MB)": groups["stored_bytes"].max() / 1e6,
-        "CPU seconds per full schedule": totals["cpu_seconds"] / schedules,
-        "Wall seconds per full schedule": totals["wall_seconds"] / schedules,
-    }
-    return pd.DataFrame(table).rename(index=method_name).rename_axis("Method")
+def _audit_cells(row: Mapping[Any, Any]) -> dict[str, str]:
+    names = ("Cost", "Excess (points)", "κ is at most", "AUC")
+    if math.isnan(row.get("cost", math.nan)):
+        return dict.fromkeys(names, "—")
+    excess = f"{100 * row['excess']:.1f}" if math.isfinite(row["excess"]) else "diverged"
+    level = format_up(row["kappa_max"], 2) if math.isfinite(row["kappa_max"]) else "not caught"
+    cells = (share_words(row["cost"]), excess.replace("-", "−"), level, f"{row['auc']:.3f}")
+    return dict(zip(names, cells, strict=True))
 
 
-def _times(speedup: float) -> str:
-    if speedup == 0:
-        return "—"
-    return "free" if math.isinf(speedup) else f"{speedup:.3g}×"
+def _speedup(row: Mapping[Any, Any]) -> str:
+    """A range, since retraining meets the target somewhere between two of its budgets."""
+    if math.isnan(row.get("speedup", math.nan)):
+        return str(row["verdict"])
+    low, high = format_down(row["speedup_low"], 2), format_up(row["speedup"], 2)
+    speed = row["verdict"].partition(",")[0]
+    span = f"{low} to {high}×" if row["speedup_low"] else f"at most {high}×"
+    return span if speed == "faster" else f"{span}, {speed}"
 
 
-def _span(low: float, high: float) -> str:
-    if math.isinf(low) or high == 0:
-        return "—"
-    if math.isinf(high):
-        return f"{low:.3g} or more" if low else "any"
-    return f"{low:.3g} to {high:.3g}" if low < high else f"{low:.3g}"
+def _setting(encoded: str) -> str:
+    options = json.loads(encoded).items()
+    return ", ".join(name if value is True else f"{name} {value:g}" for name, value in options)

@@ -55,8 +55,17 @@ def request_words(case: pd.Series) -> str:
     return f"{case['forget_fraction']:.0%} of {case['train_size']:,.0f}"
 
 
+def share_words(share: float) -> str:
+    """A share of the full schedule.
+
+    >>> share_words(0.125), share_words(0.3), share_words(0), share_words(1)
+    ('1/8', '0.3', '0', '1')
+    """
+    return f"1/{1 / share:.0f}" if 0 < share < 1 and (1 / share).is_integer() else f"{share:.2g}"
+
+
 def shade_floor(axes: Axes, case: pd.Series) -> None:
-    axes.axhspan(0, case["leakage_floor"], color="#E6E6E6", zorder=0, label="under the floor")
+    axes.axhspan(0, case["leakage_floor"], color="#E6E6E6", zorder=0, label="within chance")
 
 
 def look_of(method: str, *, size: float = 4.5) -> dict[str, Any]:

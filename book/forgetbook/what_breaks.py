@@ -34,6 +34,14 @@ from forgetlib.plots import style
 from forgetlib.seeds import stream
 
 Factory = Callable[[], nn.Module]
+SCORES = ["method", "settings", "cost", "excess", "forget_error", "leakage", "auc"]
+_FAMILIES = {
+    "Do nothing": ["nothing"],
+    "Exact methods": ["sisa", "retrain", "oracle", "noise_control"],
+    "Retain set only": ["fine_tune", "noise_fine_tune"],
+    "NegGrad+, SCRUB": ["neggrad_plus", "scrub"],
+    "Bad-T, SalUn": ["bad_teacher", "salun"],
+}
 SHARDS, SLICES = 4, 3
 
 
@@ -229,8 +237,9 @@ def currency_figure(ladder: pd.DataFrame, case: pd.Series) -> Figure:
     figure, (by_excess, by_forget) = style.new_figure(2, height=4.5, sharey=True)
     rows = ladder[ladder["diverged_seeds"] == 0]
     for axes, name in ((by_excess, "excess"), (by_forget, "forget_error")):
-        for method, points in rows.groupby("method", sort=False):
-            look = look_of(str(method), size=11 if len(points) == 1 else 5)
+        for label, methods in _FAMILIES.items():
+            points = rows[rows["method"].isin(methods)]
+            look = look_of(methods[0], size=11 if len(points) == 1 else 5) | {"label": label}
             axes.plot(points[name], points["leakage"], linestyle="", **look)
         shade_floor(axes, case)
         oracle = rows.loc[rows["method"] == "oracle", name].item()
@@ -243,7 +252,7 @@ def currency_figure(ladder: pd.DataFrame, case: pd.Series) -> Figure:
 
 
 def ladder_page(ladder: pd.DataFrame) -> pd.DataFrame:
-    """The scores of some rows of a ladder."""
+    """The scores of some rows of ``ladder_table``."""
     return pd.DataFrame(
         {
             "Method": ladder["method"].map(method_name),

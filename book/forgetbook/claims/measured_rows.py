@@ -39,7 +39,7 @@ def experiment_claims(found: Experiments) -> list[Claim]:
         Claim(
             "Digits experiment",
             "So does real data.",
-            f"{_strongest(found.digits_epsilon)} The chapter also tunes the step of both arms.",
+            f"{_strongest(found.digits_epsilon)} The chapter also tunes the step of both methods.",
             chapter("digits"),
             CAVEAT,
             _three_regimes(found.digits),
@@ -116,7 +116,7 @@ def scope_claims(statements: Statements, found: Experiments) -> list[Claim]:
             "Retain set only",
             "Methods that read the forget set might do better.",
             "One forget gradient defeats the lower bounds' losses. That need not mean a saving on "
-            "real data: the chapter runs that race.",
+            "real data: the chapter makes that comparison.",
             chapter("outside_the_class"),
             CAVEAT,
             [at_most("Hard losses that resist one forget gradient", statements.worlds_unsolved, 0)],
@@ -125,7 +125,7 @@ def scope_claims(statements: Statements, found: Experiments) -> list[Claim]:
             "Unchanged training",
             "Exact methods that modify the training set are not covered.",
             "SISA is exact, and one deletion costs a fraction of retraining its ensemble. That "
-            "need not beat the cheapest retraining: the chapter runs that race too.",
+            "need not beat the cheapest retraining: the chapter makes that comparison too.",
             chapter("outside_the_class"),
             REPRODUCED,
             [

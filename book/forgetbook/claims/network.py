@@ -1,4 +1,4 @@
-"""What the deep studies establish: only what their seeds and the gaps between rungs allow."""
+"""What the deep studies establish: only what their seeds and the gaps between budgets allow."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -99,7 +99,7 @@ def result_claims(found: Statements) -> list[Claim]:
         ),
         Claim(
             "Theorem 1",
-            "For loose targets, noise alone is enough.†",
+            "For loose targets, noise alone is enough (its formula is not in our summary).",
             r"$T^U=0$ if $e\ge(4\rho^2+8r_f\kappa\sqrt d)\,e_0$.",
             statement("thm-trivial"),
             PROVED,
@@ -108,7 +108,7 @@ def result_claims(found: Statements) -> list[Claim]:
         Claim(
             "Theorem 2",
             r"For tight targets and $10^{-8}\le\delta\le\varepsilon$, unlearning is of the order "
-            "of retraining.†",
+            "of retraining (its formula is not in our summary).",
             r"$T^U/T^S>1/240$ if $\delta\le\varepsilon$, $e\le e_0/6$ and "
             r"$e\le\rho^2(1+1/\varepsilon^2)\,e_0/60$.",
             statement("thm-inefficient"),
@@ -136,7 +136,8 @@ def result_claims(found: Statements) -> list[Claim]:
         ),
         Claim(
             "Theorem 3",
-            "Algorithm 2, noise and fine-tune, bounds the time to unlearn.†",
+            "Algorithm 2, noise and fine-tune, bounds the time to unlearn "
+            "(its formula is not in our summary).",
             r"$T^U<64\,r_f^2(1+d\kappa^2)(e_0/e)^2$, with a constant step of our choice.",
             statement("thm-efficient"),
             PROVED,

@@ -1,9 +1,13 @@
 """What carries over to a ResNet: two more rows of the ledger, and the transfer table."""
 
+import math
+
 import pandas as pd
 
+from forgetbook.answer import Answer
 from forgetbook.claims.checks import PROVED, REPRODUCED, Claim, at_least, chapter, statement
 from forgetbook.claims.network import Network
+from forgetlib.rounding import format_down, format_up
 
 MEASURED, UNKNOWN = "measured", "unknown"
 
@@ -20,7 +24,7 @@ def network_claims(found: Network, *, curvature: float) -> list[Claim]:
             [at_least("ResNets with negative curvature, of one", int(curvature < 0), 1)],
         ),
         Claim(
-            "The currency",
+            "The measure of success",
             "Success is a low excess risk; no attack is run.",
             "Without a guarantee that is not enough: a ResNet can meet the target and still leak.",
             chapter("what_breaks"),
@@ -30,8 +34,13 @@ def network_claims(found: Network, *, curvature: float) -> list[Claim]:
     ]
 
 
-def transfer_table(found: Network, *, curvature: float) -> pd.DataFrame:
-    """A row is ``measured`` only if the numbers answer its question."""
+def transfer_table(
+    found: Network, *, curvature: float, answer: Answer | None = None
+) -> pd.DataFrame:
+    """A row is ``measured`` only if the numbers answer its question.
+
+    With the ``answer`` of a paired study, the rows on the three regimes are on the paper's axes.
+    """
     loose, strict, baseline = found.loose, found.strict, found.baseline_halves_speedup
     breaks, ratio = chapter("what_breaks"), chapter("deep_ratio")
     tight, access, size = (
@@ -73,41 +82,47 @@ def transfer_table(found: Network, *, curvature: float) -> pd.DataFrame:
         ),
         (
             "Unlearning can beat retraining",
-            f"It is efficient in {loose.efficient} of {loose.total} races at the loose tolerance, "
-            "which allows a measurable leak.",
+            f"It is efficient in {loose.efficient} of {loose.total} comparisons at the loose "
+            "tolerance, which allows a measurable leak.",
             ratio,
             _status(loose.efficient > 0),
         ),
         (
             "Tight demands erase the advantage",
-            f"Of {strict.total} races at the strict tolerance, {strict.inconclusive} are "
-            f"inconclusive, {strict.inefficient} inefficient and {strict.efficient} efficient. "
+            f"Of {strict.total} comparisons at the strict tolerance, {strict.inconclusive} are "
+            f"undecided, {strict.inefficient} inefficient and {strict.efficient} efficient. "
             f"An attack on the labels alone would overturn {strict.overturned} of those wins.",
             ratio,
             _status(tight.decided),
         ),
         (
             "A fair baseline shrinks the saving",
-            "Stopping retraining at the same quality at least halves the speed-up in "
-            f"{baseline.support} of the {baseline.total} efficient races.",
+            "In the per-example studies, stopping retraining at the same quality at least halves "
+            f"the speed-up in {baseline.support} of the {baseline.total} efficient comparisons.",
             ratio,
             _status(baseline.decided),
         ),
         (
             "Reading the forget set can help",
-            f"Methods that read it are clearly faster in {access.support} of {access.total} "
-            f"scenarios, and clearly slower in {access.oppose}.",
+            "In the per-example studies, methods that read it are clearly faster in "
+            f"{access.support} of {access.total} scenarios, and clearly slower in {access.oppose}.",
             ratio,
             _status(access.decided),
         ),
         (
             "The upper bound grows with $d$",
-            f"On the same images, the wider network's ratio is clearly higher in {size.support} of "
-            f"{size.total} races, and clearly lower in {size.oppose}.",
+            "In the per-example studies, on the same images, the wider network's ratio is clearly "
+            f"higher in {size.support} of {size.total} comparisons, and clearly lower in "
+            f"{size.oppose}.",
             ratio,
             _status(size.decided),
         ),
     ]
+    if answer is not None:
+        audited = {
+            name: (name, text, ratio, _status(seen)) for name, text, seen in _regimes(answer)
+        }
+        rows = [audited.get(row[0], row) for row in rows]
     return pd.DataFrame(
         [
             (f"**{convex}.**", f"{deep} {link}", f"**{status}**")
@@ -115,6 +130,33 @@ def transfer_table(found: Network, *, curvature: float) -> pd.DataFrame:
         ],
         columns=["In the convex case", "For a small ResNet", "Status"],
     )
+
+
+def _regimes(answer: Answer) -> list[tuple[str, str, bool]]:
+    target, original = answer.headlines["target"].min(), answer.original
+    faster, level = answer.faster(target), answer.highest_level(target)
+    within = f"come within {100 * target:g} points of the oracles"
+    wins = f"{len(faster)} of {answer.settings['method'].nunique()} methods are faster"
+    if len(faster):
+        wins += f", the best of them at least {format_down(faster['speedup_low'].max(), 2)} times"
+    refuted = "the audit gives no bound for them all"
+    if math.isfinite(level):
+        refuted = rf"none has a level above $\kappa={format_up(level, 2)}$"
+    return [
+        (
+            "Loose demands cost nothing",
+            f"The original's excess is {100 * original['excess']:.1f} points, and our attack "
+            rf"refutes it only above $\kappa={format_up(original['kappa_max'], 2)}$.",
+            original["excess"] <= target,
+        ),
+        ("Unlearning can beat retraining", f"To {within}, {wins}.", len(faster) > 0),
+        (
+            "Tight demands erase the advantage",
+            f"Of the settings that we ran, {len(answer.savers(target))} save work and {within}, "
+            f"and {refuted}.",
+            math.isfinite(level),
+        ),
+    ]
 
 
 def _status(answered: bool) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from functools import lru_cache
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 import pandas as pd
@@ -79,12 +79,14 @@ def audit_diagrams(
     pool: str | None = None,
     kappas: ArrayLike | None = None,
     targets: ArrayLike | None = None,
+    together: bool = False,
     attack: Attack = surprise_attack,
 ) -> dict[str, RangedDiagram]:
     """Each method's diagram over kappa and excess, from every setting that was reported.
 
-    ``case`` and ``pool`` may be left out where the record has only one. A void measurement has no
-    diagram. The class test bounds no kappa, so it has no part in one.
+    ``case`` and ``pool`` may be left out where the record has only one. With ``together`` there is
+    one diagram, named ``any``, in which each cell takes the cheapest of all the methods. A void
+    measurement has no diagram. The class test bounds no kappa, so it has no part in one.
     """
     cells = _cells(record, attack)
     found = [c for c in cells if case in (None, c.cell[0]) and pool in (None, c.cell[1])]
@@ -96,14 +98,17 @@ def audit_diagrams(
         raise InputError(f"there is no diagram, since this measurement is {cell.status}")
     if not cell.original.audit.caught:
         raise InputError("there is no diagram, since only the class test catches the original")
+    settings = {method: cell.ladder(method) for method in _unlearners(record)}
+    if together:
+        settings = {"any": list(dict.fromkeys(chain(*settings.values())))}
     return {
         method: audit_diagram(
             cell.retraining,
-            cell.ladder(method),
+            allowed,
             kappas=np.geomspace(0.01, 10, 31) if kappas is None else kappas,
             targets=np.geomspace(wanted[0] / 4, 3 * wanted[-1], 25) if targets is None else targets,
         )
-        for method in _unlearners(record)
+        for method, allowed in settings.items()
     }
 
 

@@ -58,7 +58,7 @@ def speedup_table(record: Record) -> pd.DataFrame:
 
     ``speedup`` is :math:`T^S/T^U`, and zero if the method never met the targets. Its interval is a
     bootstrap over seeds, and its bracket is what the gaps between rungs allow. ``verdict`` is
-    ``trivial``, ``efficient``, ``inefficient`` or ``inconclusive``; see :doc:`/book/deep_ratio`.
+    ``trivial``, ``efficient``, ``inefficient`` or ``inconclusive``; see :ref:`leakage`.
     It starts with ``void`` if the forget set was chosen by class, or if the attack cannot tell the
     original from an oracle, as happens when the forget set is small.
     """

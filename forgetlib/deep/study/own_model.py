@@ -43,7 +43,7 @@ def measure_unlearning(
     progress: bool = False,
     trust_factory: bool = False,
 ) -> Record:
-    """Train, tune and unlearn as in :doc:`/book/deep_ratio`, and return the record.
+    """Train, tune and unlearn as in :ref:`leakage`, and return the record.
 
     Leakage assumes that the forget set is distributed like the unseen examples, as a random subset
     is. With the default arms the call costs about 30 full trainings. To bound kappa, or to use your

@@ -74,9 +74,9 @@ def test_the_manual_describes_each_study(column, name):
         "Forgotten": ", ".join(f"{fraction:.0%}" for fraction in study.forget_fractions),
         "Epochs": f"{study.protocol.recipe.epochs:g}",
         "Reported seeds": f"{study.protocol.seeds}",
-        "Settings a rung": f"{len(unlearn.grid)}",
-        "Retraining's rungs": f"{Fraction(retrain.rungs[0])} to 1",
-        "Unlearning's rungs": f"{Fraction(unlearn.rungs[0])} to {Fraction(unlearn.rungs[-1])}",
+        "Settings a budget": f"{len(unlearn.grid)}",
+        "Retraining's budgets": f"{Fraction(retrain.rungs[0])} to 1",
+        "Unlearning's budgets": f"{Fraction(unlearn.rungs[0])} to {Fraction(unlearn.rungs[-1])}",
         "CPU minutes": minutes,
     }
     assert {row: manual_row(row)[column] for row in expected} == expected

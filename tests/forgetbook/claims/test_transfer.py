@@ -5,6 +5,7 @@ import math
 import pandas as pd
 import pytest
 
+from forgetbook.answer import read_answer
 from forgetbook.claims.checks import NOT_REPRODUCED, REPRODUCED
 from forgetbook.claims.network import Races, Votes, read_studies, summarise_studies
 from forgetbook.claims.transfer_rows import network_claims, transfer_table
@@ -130,3 +131,19 @@ def test_the_counts_are_those_of_the_studys_own_table():
     for races in (found.loose, found.strict):
         assert races.efficient + races.inefficient + races.inconclusive == races.total
     assert found.loose.total == found.strict.total == 6 * 3 * 2  # methods, targets, fractions
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({}, ["measured", "measured", "measured"]),
+        ({("fine_tune", 1 / 8, 0.1): (0.16, 0)}, ["measured", "measured", "unknown"]),
+        ({("fine_tune", 1 / 8, 0.1): (0.18, 0.3)}, ["measured", "unknown", "unknown"]),
+        ({("nothing", 0, None): (0.2, 0.6)}, ["unknown", "measured", "measured"]),
+    ],
+)
+def test_a_paired_study_decides_the_three_regimes(made_up_record, changes, expected):
+    answer = read_answer(made_up_record(changes))
+    table = transfer_table(summary(), curvature=-1, answer=answer)
+    rows = table[table.iloc[:, 0].str.contains("Loose|can beat|Tight")]
+    assert rows["Status"].str.strip("*").tolist() == expected

@@ -1,0 +1,86 @@
+"""What a paired study says as a whole, for the chapter ``deep_ratio`` and the ledger."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from forgetlib import deep
+from forgetlib.deep.study.design import EXACT, NOTHING, ORACLE, RETRAIN
+from forgetlib.errors import InputError
+from forgetlib.measure.paired import resolution
+
+_RETAIN_ONLY = ("fine_tune", "noise_fine_tune")
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """One network and pool: rows of ``control_table``, ``audit_table`` and ``headline_table``."""
+
+    control: pd.Series
+    rows: pd.DataFrame
+    headlines: pd.DataFrame
+
+    @property
+    def retraining(self) -> pd.DataFrame:
+        """From the shortest schedule to the oracles."""
+        return self.rows[self.rows["method"].isin([RETRAIN, ORACLE])].sort_values("cost")
+
+    @property
+    def original(self) -> pd.Series:
+        return self.rows[self.rows["method"] == NOTHING].iloc[0]
+
+    @property
+    def settings(self) -> pd.DataFrame:
+        """The approximate methods' rows.
+
+        One ``saves`` work if it is more accurate than a retraining that costs at least as much,
+        and than every cheaper one.
+        """
+        rows, baseline = self.rows[~self.rows["method"].isin([NOTHING, *EXACT])], self.retraining
+        best = np.r_[baseline["excess"].cummin(), -np.inf]
+        rival = best[baseline["cost"].searchsorted(rows["cost"])]
+        return rows.assign(saves=rows["excess"] < rival, caught=np.isfinite(rows["kappa_max"]))
+
+    def savers(self, target: float = math.inf) -> pd.DataFrame:
+        """The settings that save work, and whose excess is within ``target``."""
+        settings = self.settings
+        return settings[settings["saves"] & (settings["excess"] <= target)]
+
+    def highest_level(self, target: float = math.inf, *, retain_only: bool | None = None) -> float:
+        """None of these savers has a higher level. It is infinite if one was not caught.
+
+        The same seeds say which settings save, so all the settings share the 5% of error. Without
+        any saver it is NaN.
+        """
+        savers = self.savers(target)
+        if retain_only is not None:
+            savers = savers[savers["method"].isin(_RETAIN_ONLY) == retain_only]
+        margin = resolution(self.control["seeds"], 1 - 0.05 / len(self.settings))
+        z_low = float(savers["z"].min()) - margin
+        return math.inf if z_low <= 0 else 1 / z_low
+
+    def frontier(self, method: str) -> pd.DataFrame:
+        """A method's savers that no other of them beats on both excess and the bound on kappa."""
+        own = self.savers()
+        own = own[own["method"] == method].sort_values(
+            ["excess", "kappa_max"], ascending=[True, False]
+        )
+        return own[own["kappa_max"] > own["kappa_max"].cummax().shift(fill_value=0)]
+
+    def faster(self, target: float) -> pd.DataFrame:
+        """The methods whose chosen setting was confirmed to be faster than retraining."""
+        rows = self.headlines
+        rows = rows[(rows["target"] == target) & (rows["method"] != NOTHING)]
+        return rows[rows["verdict"].str.startswith("faster")]
+
+
+def read_answer(record: deep.PairedRecord, *, allow_void: bool = False) -> Answer:
+    """A void measurement has no answer, though its rows can be shown."""
+    controls = deep.control_table(record)
+    if len(controls) != 1:
+        raise InputError(f"an answer is for one network and pool, not {len(controls)}")
+    if (status := controls["status"].item()) != "valid" and not allow_void:
+        raise InputError(f"there is no answer, since this measurement is {status}")
+    return Answer(controls.iloc[0], deep.audit_table(record), deep.headline_table(record))

@@ -1,0 +1,86 @@
+"""The chapter's summary, tables and figures, on a record whose answer is known."""
+
+import math
+
+import numpy as np
+import pytest
+
+from forgetbook import deep_ratio
+from forgetbook.answer import read_answer
+from forgetlib import deep
+from forgetlib.errors import InputError
+
+
+@pytest.fixture(scope="module")
+def record(made_up_record):
+    return made_up_record()
+
+
+@pytest.fixture(scope="module")
+def answer(record):
+    return read_answer(record)
+
+
+def test_a_setting_saves_only_if_it_beats_retraining_at_its_cost(answer):
+    found = answer.settings.sort_values("excess")
+    assert found["excess"].tolist() == pytest.approx([0.01, 0.03, 0.04, 0.25])
+    assert found["saves"].tolist() == found["caught"].tolist() == [True, True, True, False]
+
+
+def test_the_highest_level_is_that_of_the_least_detectable_saver(answer):
+    # A shift b of m members gives z = b sqrt(m / 2), and four settings of six seeds take 1.3.
+    def bound(shift):
+        return pytest.approx(1 / (shift * math.sqrt(1000) - 1.3), rel=0.4)
+
+    assert answer.highest_level() == bound(0.1)
+    assert answer.highest_level(0.02) == bound(0.3)
+    assert answer.highest_level(retain_only=False) == bound(0.2)
+    assert math.isnan(answer.highest_level(0.001))
+
+
+def test_one_saver_that_is_not_caught_lifts_the_bound(made_up_record):
+    answer = read_answer(made_up_record({("scrub", 1 / 8, 0.3): (0.25, 0)}))
+    assert answer.highest_level() == math.inf > answer.highest_level(0.05)
+
+
+def test_a_void_measurement_has_no_answer(made_up_record):
+    with pytest.raises(InputError, match="void"):
+        read_answer(made_up_record({("nothing", 0, None): (0.145, 0)}))
+
+
+def test_the_joint_diagram_takes_the_cheapest_method(record):
+    grids = {"kappas": deep_ratio.KAPPAS, "targets": deep_ratio.TARGETS}
+    times = [one.t_unlearn for one in deep.audit_diagrams(record, **grids).values()]
+    assert (times[0] != times[1]).any()
+    assert (deep_ratio.network_diagram(record).t_unlearn == np.min(times, axis=0)).all()
+
+
+def test_the_frontiers_bound_the_efficient_cells(record, answer):
+    diagram = deep_ratio.network_diagram(record)
+    corners = [
+        corner
+        for method in ("fine_tune", "scrub")
+        for corner in answer.frontier(method)[["kappa_max", "excess"]].to_numpy()
+    ]
+    kappa, target = np.meshgrid(diagram.levels, diagram.targets)
+    inside = np.any([(kappa <= most) & (target >= least) for most, least in corners], axis=0)
+    open_to_saving = (kappa > answer.original["kappa_max"]) & (target < 0.12)
+    assert ((diagram.regime == "efficient") == (inside & open_to_saving)).all()
+    figure = deep_ratio.answer_figure(diagram, diagram, answer)
+    drawn = [line for line in figure.axes[1].lines if line.get_label() in ("Fine-tune", "SCRUB")]
+    assert np.vstack([line.get_xydata() for line in drawn]) == pytest.approx(np.array(corners))
+
+
+def test_the_table_gives_ranges_and_rounds_each_bound_up(answer):
+    page = deep_ratio.headline_page(answer, [0.02]).set_index("Method")
+    assert page["Speed-up"].to_dict() == {
+        "Do nothing": "—",
+        "Oracle": "—",
+        "Fine-tune": "2 to 4×",
+        "SCRUB": "missed the target in tuning",
+    }
+    assert page.loc["Oracle", "κ is at most"] == "not caught"
+    own = answer.savers(0.02)["kappa_max"].item()
+    assert own <= float(page.loc["Fine-tune", "κ is at most"]) < 1.1 * own
+    assert own < answer.highest_level(0.02)
+    assert answer.faster(0.02)["method"].tolist() == ["fine_tune"]
