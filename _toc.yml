@@ -45,4 +45,5 @@ parts:
       - file: book/reference/parameters
       - file: book/reference/performance
       - file: book/reference/development
+      - file: book/glossary
       - file: book/reference/bibliography
