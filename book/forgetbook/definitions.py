@@ -1,4 +1,4 @@
-"""Figures for the chapter ``definitions``: calibration curves and audits."""
+"""Figures for the chapter ``definitions``, of calibration and audits, and their numbers."""
 
 from collections.abc import Mapping, Sequence
 
@@ -16,10 +16,10 @@ _FOUND_LABEL = r"$\varepsilon$ between the two forget sets"
 
 
 def equivalence_figure(epsilons: Floats, audits: Sequence[Audit]) -> Figure:
-    """Audits between two forget sets, each ``epsilon`` from one reference, under Lemma 3.1."""
+    """Audits between two forget sets, each ``epsilon`` from one reference, under their bound."""
     figure, (axes,) = style.new_figure(height=3.4)
     span = np.array([0, epsilons.max()])
-    axes.plot(span, 2 * span, "--", color=style.INK, label=r"Lemma 3.1: $2\varepsilon$")
+    axes.plot(span, 2 * span, "--", color=style.INK, label=r"proved: $2\varepsilon$")
     found = [result.epsilon_lower for result in audits]
     axes.plot(epsilons, found, "o", label="measured (lower confidence bound)")
     axes.plot(span, span, ":", color=style.GREY, label=r"without the factor 2: $\varepsilon$")
@@ -45,27 +45,23 @@ def calibration_figure(table: pd.DataFrame, *, delta: float) -> Figure:
     span = (unsafe.min(), unsafe.max())
     for axes in (left, right):
         axes.axvspan(*span, label="claim is false", color=style.VERMILION, alpha=0.1, lw=0)
-        axes.set(xlabel=r"budget $\varepsilon$", xlim=(epsilons.min(), epsilons.max()))
+        axes.set(xlabel=r"privacy budget $\varepsilon$", xlim=(epsilons.min(), epsilons.max()))
     left.legend(frameon=False, loc="lower left")
     right.legend(frameon=False, loc="upper left")
     return figure
 
 
 def attack_figure(audits: Mapping[str, Audit], *, epsilon: float, delta: float) -> Figure:
-    """Each attack's hits against its false alarms, under the most that the budget allows."""
+    """Each attack's hits against its false alarms, under the most that the claim allows."""
     figure, (axes,) = style.new_figure()
-    rarest = min(1.0, 10 / min(len(result.negative_scores) for result in audits.values())) / 2
+    rarest = _rarest_rate(audits)
     rates = np.geomspace(rarest, 1, 200)
-    allowed = np.exp(np.minimum(epsilon + np.log(rates), 0)) + delta
+    allowed = _allowed_hits(rates, epsilon, delta)
     axes.fill_between(rates, allowed, 2, color=style.VERMILION, alpha=0.08, linewidth=0)
     for label, result in audits.items():
         alarms, hits = _operating_curve(result, rarest)
         (line,) = axes.loglog(alarms, hits, label=label)
-        # False positives are the rarer count, so their error is the one worth drawing.
-        runs = len(result.negative_scores)
-        low, high = zip(
-            *(binomtest(round(a * runs), runs).proportion_ci() for a in alarms), strict=True
-        )
+        low, high = _alarm_interval(result, alarms)
         axes.fill_betweenx(hits, low, high, color=line.get_color(), alpha=0.25, linewidth=0)
         if result.false_positive_rate > 0:
             chosen = (result.false_positive_rate, result.true_positive_rate)
@@ -76,6 +72,32 @@ def attack_figure(audits: Mapping[str, Audit], *, epsilon: float, delta: float) 
     axes.set(xlabel="false positive rate", ylabel="true positive rate")
     axes.legend(frameon=False, loc="lower right")
     return figure
+
+
+def attack_table(audits: Mapping[str, Audit], *, epsilon: float, delta: float) -> pd.DataFrame:
+    """The points of :func:`attack_figure`. Only at the threshold chosen beforehand is there a test.
+
+    That row alone has ``epsilon_lower`` and ``refutes_claim``.
+    """
+    parts = []
+    for label, result in audits.items():
+        alarms, hits = _operating_curve(result, _rarest_rate(audits))
+        alarms = np.append(alarms, result.false_positive_rate)
+        low, high = _alarm_interval(result, alarms)
+        untested = [None] * len(hits)
+        columns = {
+            "unlearner": label,
+            "false_positive_rate": alarms,
+            "false_positive_low": low,
+            "false_positive_high": high,
+            "true_positive_rate": np.append(hits, result.true_positive_rate),
+            "most_allowed": np.minimum(_allowed_hits(alarms, epsilon, delta), 1),
+            "chosen_beforehand": np.arange(len(alarms)) == len(hits),
+            "epsilon_lower": [*untested, result.epsilon_lower],
+            "refutes_claim": [*untested, result.epsilon_lower > epsilon],
+        }
+        parts.append(pd.DataFrame(columns))
+    return pd.concat(parts, ignore_index=True)
 
 
 def audit_figure(
@@ -99,6 +121,42 @@ def audit_figure(
     axes.xaxis.set_minor_locator(NullLocator())
     axes.legend(frameon=False)
     return figure
+
+
+def audit_table(
+    shares: Sequence[float],
+    audits: Mapping[str, Sequence[Audit]],
+    *,
+    true_epsilons: Sequence[float],
+    claimed: float,
+) -> pd.DataFrame:
+    """The points of :func:`audit_figure`, and whether each refutes the claim."""
+    return pd.DataFrame(
+        {
+            "stage": stage,
+            "noise_share": share,
+            "epsilon_claimed": claimed,
+            "epsilon_proved": proved,
+            "epsilon_lower": result.epsilon_lower,
+            "refutes_claim": result.epsilon_lower > claimed,
+        }
+        for stage, results in audits.items()
+        for share, proved, result in zip(shares, true_epsilons, results, strict=True)
+    )
+
+
+def _rarest_rate(audits: Mapping[str, Audit]) -> float:
+    return min(1.0, 10 / min(len(result.negative_scores) for result in audits.values())) / 2
+
+
+def _allowed_hits(alarms: Floats, epsilon: float, delta: float) -> Floats:
+    return np.asarray(np.minimum(np.exp(epsilon) * alarms, 1) + delta)
+
+
+def _alarm_interval(result: Audit, alarms: Floats) -> Floats:
+    """False positives are the rarer count, so their error is the one worth giving."""
+    runs = len(result.negative_scores)
+    return np.array([binomtest(round(rate * runs), runs).proportion_ci() for rate in alarms]).T
 
 
 def _operating_curve(result: Audit, rarest: float) -> tuple[Floats, Floats]:

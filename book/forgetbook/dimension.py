@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 from scipy.optimize import isotonic_regression
 
@@ -27,7 +29,6 @@ from forgetlib.theory import Setting, proved_diagram
 
 _SEARCHED_KAPPAS = np.geomspace(1e-4, 1e6, 2001)  # neighbours are about 1% apart
 _MARKERS = "osD^vPX"
-_BLUES = (style.REGIME_COLOURS["efficient"], style.BLUE, style.REGIME_COLOURS["trivial"])
 
 
 @dataclass(frozen=True)
@@ -146,7 +147,7 @@ class Ratios:
 def scale_synthetic(
     dims: Sequence[int], *, kappas: ArrayLike, runs: int = 20, max_steps: int = 1000, seed: int = 0
 ) -> Scaling:
-    """Theorem 3's algorithm on the synthetic problem, in each of ``dims`` dimensions.
+    """Noise and fine-tune on the synthetic problem, in each of ``dims`` dimensions.
 
     >>> result = scale_synthetic([8, 32, 128], kappas=np.geomspace(1e-3, 1, 10), max_steps=1)
     >>> round(result.boundary("trivial", excess=0.1).in_dim.value, 1)
@@ -164,7 +165,7 @@ def scale_linear(
     max_steps: int,
     seed: int,
 ) -> Scaling:
-    """Theorem 3's algorithm on the linear family, with ``setting``'s constants in each of ``dims``.
+    """Noise and fine-tune on the linear family, with ``setting``'s constants in each of ``dims``.
 
     Every sign has mean 1/2, and the forget point pulls straight against them.
     """
@@ -232,7 +233,7 @@ def scale_table(
 ) -> Scaling:
     """Forget one row of a table, for each number of ``rows`` and each width of random features.
 
-    The smaller tables are parts of the larger ones, and all forget the same row. Both arms are
+    The smaller tables are parts of the larger ones, and all forget the same row. Both methods are
     ``tuned``, with batches of 32.
     """
     levels = _rising(kappas, len(widths) * len(rows))
@@ -286,7 +287,7 @@ def _last_kappa(result: Sweep, share: float, target: float, seed: int) -> Floats
         allowed &= cost == 0
     else:
         allowed &= np.isfinite(t_retrain) & (cost < share * t_retrain)
-    least = [np.where(allowed, means(arm.excess), np.inf).min(axis=1) for arm in result.unlearn]
+    least = [np.where(allowed, means(one.excess), np.inf).min(axis=1) for one in result.unlearn]
     with np.errstate(divide="ignore", invalid="ignore"):
         gaps, logs = np.log(np.transpose(least) / target), np.log(result.kappas)
         after = (gaps > 0).argmax(axis=1)
@@ -301,6 +302,37 @@ def _exponent(slopes: Floats) -> Exponent:
     low = np.quantile(np.where(lost, -np.inf, slopes[1:]), TAIL, method="lower")
     high = np.quantile(np.where(lost, np.inf, slopes[1:]), 1 - TAIL, method="higher")
     return Exponent(float(slopes[0]), float(low), float(high))
+
+
+def exponent_columns(name: str, fitted: Exponent, *, predicted: float) -> dict[str, object]:
+    """An exponent as part of a table's row. One that could not be fitted gets no verdict."""
+    return {
+        name: fitted.value,
+        f"{name}_low": fitted.low,
+        f"{name}_high": fitted.high,
+        f"{name}_predicted": predicted,
+        f"{name}_interval_holds_prediction": (
+            None if np.isnan(fitted.value) else fitted.allows(predicted)
+        ),
+    }
+
+
+def gap_table(
+    dims: Floats, measured: Boundary, *, saving: Floats, inefficient: Floats, one_coordinate: float
+) -> pd.DataFrame:
+    """The curves of :func:`gap_figure`, and whether the measured one lies between the others."""
+    return pd.DataFrame(
+        {
+            "dim": dims.astype(int),
+            "kappa_measured": measured.kappa,
+            "kappa_low": measured.low,
+            "kappa_high": measured.high,
+            "proved_saving_up_to": saving,
+            "proved_inefficient_from": inefficient,
+            "proved_inefficient_from_at_dim_1": one_coordinate,
+            "measured_between_proved": (saving < measured.kappa) & (measured.kappa < inefficient),
+        }
+    )
 
 
 def gap_figure(
@@ -334,21 +366,22 @@ def _use_dimension_axis(axes: Axes, dims: Floats) -> None:
 
 
 def boundaries_figure(dims: Floats, boundaries: Mapping[str, Boundary]) -> Figure:
-    """Up to three boundaries against the dimension, with 95% bands and a dashed slope of -1/2.
-
-    As in a phase diagram, the blues darken towards the trivial regime, so give that one last.
-    """
-    figure, (axes,) = style.new_figure()
-    for (name, boundary), colour, marker in zip(boundaries.items(), _BLUES, _MARKERS, strict=False):
-        axes.fill_between(dims, boundary.low, boundary.high, color=colour, alpha=0.2, linewidth=0)
-        axes.plot(dims, boundary.kappa, marker, color=colour, markersize=5, label=name)
+    """A panel per boundary, against the dimension, with a 95% band and a dashed slope of -1/2."""
+    figure, panels = style.new_figure(len(boundaries), height=3.8, sharey=True)
+    for axes, (name, boundary) in zip(panels, boundaries.items(), strict=True):
+        axes.fill_between(dims, boundary.low, boundary.high, color=style.BLUE, alpha=0.2, lw=0)
+        axes.plot(dims, boundary.kappa, "o", color=style.BLUE, markersize=5)
         for last in np.flatnonzero(np.isfinite(boundary.kappa))[-1:]:
             guide = boundary.kappa[last] * np.sqrt(dims[last] / dims)
-            axes.plot(dims, guide, "--", color=colour, linewidth=1.2)
-    axes.plot([], [], "--", color=style.GREY, label="slope $-1/2$")
-    _use_dimension_axis(axes, dims)
-    axes.set_ylabel(f"largest {style.KAPPA_LABEL}")
-    axes.legend(frameon=False)
+            axes.plot(dims, guide, "--", color=style.INK, linewidth=1.2)
+        _use_dimension_axis(axes, dims[::2])
+        axes.set_title(name, fontsize=11)
+    panels[0].set_ylabel(f"largest {style.KAPPA_LABEL}")
+    keys = [
+        Line2D([], [], color=style.BLUE, marker="o", markersize=5, ls="", label="measured"),
+        Line2D([], [], color=style.INK, ls="--", label="slope $-1/2$"),
+    ]
+    figure.legend(handles=keys, loc="outside lower center", ncols=2, frameon=False)
     return figure
 
 

@@ -1,8 +1,9 @@
 """Figures of the chapter on the efficient regime, and the proved phase diagram."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
@@ -19,23 +20,24 @@ from forgetlib.theory.regimes import REGIMES
 
 
 def finetune_figure(setting: Setting, result: Sweep, arms: Sequence[int]) -> Figure:
-    """Theorem 3's bound over the measured excess of the chosen arms of a sweep."""
-    figure, (axes,) = style.new_figure(height=4.4)
-    for arm, colour in zip(arms, style.SERIES, strict=False):
-        kappa, curves = result.kappas[arm], result.unlearn[arm]
-        draw_curves(axes, curves, colour=colour, label=rf"$\kappa = {style.tex_number(kappa)}$")
+    """Noise and fine-tune under its bound, in a panel for each ``result.kappas[arms]``."""
+    figure, panels = style.new_figure(len(arms), height=3.9, sharey=True)
+    for axes, level in zip(panels, arms, strict=True):
+        kappa, curves = result.kappas[level], result.unlearn[level]
+        draw_curves(axes, curves, colour=style.UNLEARN, label="noise and fine-tune")
         bound = finetune_excess(setting, kappa=kappa, steps=curves.cost)
-        axes.plot(curves.cost, bound, "--", color=colour)
-    draw_curves(axes, result.retrain, colour=style.RETRAIN, label="retraining")
-    axes.plot([], [], "--", color=style.GREY, label="Theorem 3")
-    use_cost_axis(axes, result.retrain)
-    axes.set(yscale="log", ylabel="mean excess risk")
-    figure.legend(loc="outside upper center", ncols=5, frameon=False, columnspacing=1)
+        axes.plot(curves.cost, bound, "--", color=style.UNLEARN, label="its proved bound")
+        draw_curves(axes, result.retrain, colour=style.RETRAIN, label="retraining")
+        use_cost_axis(axes, result.retrain)
+        axes.set(yscale="log", title=rf"$\kappa = {style.tex_number(kappa)}$")
+    panels[0].set_ylabel("mean excess risk")
+    handles, labels = panels[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False)
     return figure
 
 
 def times_figure(measured: PhaseDiagram, arm: int, proved: Sequence[Bounds]) -> Figure:
-    """The two bounds that Corollary 2 divides, over one arm's measured times."""
+    """The two bounds that prove a saving, over the times measured at ``measured.levels[arm]``."""
     figure, (axes,) = style.new_figure(height=4.6)
     targets = measured.targets
     upper = np.array([found.unlearn_upper for found in proved], dtype=float)
@@ -56,6 +58,39 @@ def times_figure(measured: PhaseDiagram, arm: int, proved: Sequence[Bounds]) -> 
     axes.set(xscale="log", xlabel=style.EXCESS_LABEL, ylabel="time (gradients)", ylim=(-0.1, None))
     axes.legend(frameon=False, loc="upper right")
     return figure
+
+
+def times_table(measured: PhaseDiagram, level: int, proved: Sequence[Bounds]) -> pd.DataFrame:
+    """The points of :func:`times_figure`, with the measured and the proved regime of each."""
+    table = measured.table().iloc[level :: len(measured.levels)]
+    return table.rename(columns={"regime": "measured_regime"}).assign(
+        unlearn_upper=[found.unlearn_upper for found in proved],
+        retrain_lower=[found.retrain_lower for found in proved],
+        proved_regime=[found.regime for found in proved],
+    )
+
+
+def regime_table(diagrams: Iterable[ProvedDiagram]) -> pd.DataFrame:
+    """A row for each cell of each proved diagram."""
+    return pd.DataFrame(
+        {
+            "forget_fraction": diagram.setting.forget_fraction,
+            "dim": diagram.setting.dim,
+            "excess": diagram.targets[row],
+            "kappa": diagram.kappas[column],
+            "proved_regime": str(regime),
+        }
+        for diagram in diagrams
+        for (row, column), regime in np.ndenumerate(diagram.regime)
+    )
+
+
+def overlay_table(proved: ProvedDiagram, measured: PhaseDiagram) -> pd.DataFrame:
+    """A row for each cell of :func:`overlay_figure`, with both of its regimes and its dot."""
+    table = measured.table().rename(columns={"regime": "measured_regime"})
+    return table.assign(
+        interval_spans_1=measured.uncertain.ravel(), proved_regime=proved.regime.ravel()
+    )
 
 
 def proved_figure(diagrams: Mapping[str, ProvedDiagram]) -> Figure:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -11,7 +12,7 @@ from forgetlib.convex import HardPair
 from forgetlib.measure import CostCurves
 from forgetlib.plots import style
 from forgetlib.plots.curves import draw_curves, use_cost_axis
-from forgetlib.theory import Setting, retraining_floor, two_point_risk, unlearning_floor
+from forgetlib.theory import Bounds, Setting, retraining_floor, two_point_risk, unlearning_floor
 from forgetlib.theory.regimes import LARGEST_INEFFICIENT_SAVING
 
 
@@ -62,7 +63,7 @@ def floors_figure(
     for axes, (epsilon, curves) in zip(panels, unlearners.items(), strict=True):
         draw_curves(axes, curves, colour=style.UNLEARN, label="noise and fine-tune")
         draw_curves(axes, retrain, colour=style.RETRAIN, label="retraining")
-        _draw_floors(axes, setting, curves.cost.astype(int).tolist(), epsilon, delta)
+        _draw_lower_bounds(axes, setting, curves.cost.astype(int).tolist(), epsilon, delta)
         use_cost_axis(axes, curves)
         axes.set(yscale="log", title=rf"$\varepsilon = {style.tex_number(epsilon)}$")
     panels[0].set_ylabel("worst mean excess risk")
@@ -89,13 +90,29 @@ def ratio_floor_figure(targets: Floats, ratios: Mapping[float, Sequence[float]])
     return figure
 
 
-def _draw_floors(
+def ratio_table(targets: Floats, proved: Mapping[float, Sequence[Bounds]]) -> pd.DataFrame:
+    """The points of :func:`ratio_floor_figure`, with the calculator's regime at each."""
+    return pd.DataFrame(
+        {
+            "epsilon": epsilon,
+            "target_over_e0": target,
+            "unlearn_lower": found.unlearn_lower,
+            "retrain_upper": found.retrain_upper,
+            "ratio_lower": found.unlearn_lower / found.retrain_upper,
+            "proved_regime": found.regime,
+        }
+        for epsilon, row in proved.items()
+        for target, found in zip(targets, row, strict=True)
+    )
+
+
+def _draw_lower_bounds(
     axes: Axes, setting: Setting, steps: list[int], epsilon: float, delta: float
 ) -> None:
     learner = [retraining_floor(setting, steps=t) for t in steps]
-    axes.plot(steps, learner, "--", color=style.GREY, label="floor of every learner")
+    axes.plot(steps, learner, "--", color=style.GREY, label="lower bound for learners")
     chains = [unlearning_floor(setting, steps=t, epsilon=epsilon, delta=delta) for t in steps]
-    axes.plot(steps, chains, "--", color=style.VERMILION, label="floor of every unlearner")
+    axes.plot(steps, chains, "--", color=style.VERMILION, label="lower bound for unlearners")
     mean = min(setting.rho, 1)
     two_worlds = [setting.e0 * two_point_risk(steps=t, mean=mean) for t in steps]
     # Late on, a smaller mean is harder, and this curve would only stretch the axis.

@@ -68,9 +68,9 @@ def starts_figure(curves: Mapping[str, CostCurves]) -> Figure:
     """Mean excess against cost from each start, with 95% bands."""
     figure, (axes,) = style.new_figure(height=3.8)
     colours = (style.RETRAIN, *style.SERIES)
-    for (label, arm), colour in zip(curves.items(), colours, strict=False):
-        draw_curves(axes, arm, colour=colour, label=label)
-        use_cost_axis(axes, arm)
+    for (label, runs), colour in zip(curves.items(), colours, strict=False):
+        draw_curves(axes, runs, colour=colour, label=label)
+        use_cost_axis(axes, runs)
     axes.set(yscale="log", ylabel="mean excess risk")
     axes.legend(frameon=False)
     return figure

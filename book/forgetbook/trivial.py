@@ -1,9 +1,10 @@
-"""Figures for the chapter ``trivial``: noise-only unlearning under the bound of Theorem 1."""
+"""Figures for the chapter ``trivial``: noise-only unlearning under its proved bound."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -32,8 +33,13 @@ class NoiseOnly:
 
     @property
     def bound(self) -> Floats:
-        """Theorem 1, in units of ``e0``."""
+        """Our version of the paper's Theorem 1, in units of ``e0``."""
         return trivial_excess(self.setting, kappa=self.kappas) / self.setting.e0
+
+    @property
+    def band(self) -> Floats:
+        """The two ends of a 95% bootstrap interval for :attr:`mean`."""
+        return np.asarray(interval(resampled_means(self.excess / self.setting.e0, 0)))
 
 
 def boundary_figure(results: Mapping[str, NoiseOnly], *, smoothness: Mapping[str, float]) -> Figure:
@@ -46,7 +52,7 @@ def boundary_figure(results: Mapping[str, NoiseOnly], *, smoothness: Mapping[str
         kappas, e0 = result.kappas, result.setting.e0
         edge, shade = np.minimum(result.bound, 1), style.REGIME_COLOURS["trivial"]
         axes.fill_between(kappas, edge, 1, label="proved trivial", color=shade, alpha=0.25, lw=0)
-        axes.plot(kappas, result.bound, "--", color=style.INK, label="Theorem 1")
+        axes.plot(kappas, result.bound, "--", color=style.INK, label="proved bound")
         _draw_mean(axes, kappas, result, style.UNLEARN, "measured: noise alone")
         if title in smoothness:
             smooth = smooth_excess(result.setting, kappa=kappas, smoothness=smoothness[title]) / e0
@@ -67,6 +73,34 @@ def boundary_figure(results: Mapping[str, NoiseOnly], *, smoothness: Mapping[str
     return figure
 
 
+def boundary_table(
+    results: Mapping[str, NoiseOnly], *, smoothness: Mapping[str, float]
+) -> pd.DataFrame:
+    """The curves of :func:`boundary_figure`, and whether a target below ``e0`` is proved free."""
+    parts = []
+    for title, result in results.items():
+        e0, smooth = result.setting.e0, np.full(len(result.kappas), np.nan)
+        if title in smoothness:
+            smooth = smooth_excess(
+                result.setting, kappa=result.kappas, smoothness=smoothness[title]
+            )
+        low, high = result.band
+        columns = {
+            "problem": title,
+            "kappa": result.kappas,
+            "excess_over_e0": result.mean,
+            "low_over_e0": low,
+            "high_over_e0": high,
+            "bound_over_e0": result.bound,
+            "smooth_bound_over_e0": smooth / e0,
+            "untrained_over_e0": result.untrained / e0,
+            "some_target_proved_trivial": result.bound < 1,
+            "beats_untrained": result.mean < result.untrained / e0,
+        }
+        parts.append(pd.DataFrame(columns))
+    return pd.concat(parts, ignore_index=True)
+
+
 def collapse_figure(results: list[NoiseOnly]) -> Figure:
     """The same measurements against ``kappa``, and against ``r_f kappa sqrt(d)``."""
     figure, (left, right) = style.new_figure(2, height=4.1, sharey=True)
@@ -77,7 +111,7 @@ def collapse_figure(results: list[NoiseOnly]) -> Figure:
         _draw_mean(left, result.kappas, result, colour, f"$r_f$ = {fraction:g}, $d$ = {dim}")
         _draw_mean(right, lengths[-1], result, colour, "")
     span = np.array([np.min(lengths), np.max(lengths)])
-    right.plot(span, 8 * span, "--", color=style.INK, label="noise term of Theorem 1")
+    right.plot(span, 8 * span, "--", color=style.INK, label="noise term of the bound")
     left.set(xlabel=style.KAPPA_LABEL, ylabel=_EXCESS_LABEL)
     right.locator_params(axis="x", numticks=6)
     right.set_xlabel(r"$r_f\,\kappa\sqrt{d}$")
@@ -86,6 +120,5 @@ def collapse_figure(results: list[NoiseOnly]) -> Figure:
 
 
 def _draw_mean(axes: Axes, places: Floats, result: NoiseOnly, colour: str, label: str) -> None:
-    band = interval(resampled_means(result.excess / result.setting.e0, 0))
-    axes.fill_between(places, *band, color=colour, alpha=0.25, linewidth=0)
+    axes.fill_between(places, *result.band, color=colour, alpha=0.25, linewidth=0)
     axes.loglog(places, result.mean, color=colour, label=label, linewidth=1.8)
