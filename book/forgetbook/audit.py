@@ -54,13 +54,24 @@ def bounds_figure(panels: Mapping[str, tuple[str, Floats, Sequence[PairedAudit]]
         axes.plot(
             missed, [0.97] * len(missed), "x", c=style.GREY, label="not caught", transform=top
         )
-        axes.axhline(audits[0].blind_from, linestyle=":", color=style.GREY, label="seeds' limit")
+        limit = audits[0].blind_from
+        axes.axhline(limit, linestyle=":", color=style.GREY, label="most that the seeds can see")
         axes.set(xscale="log", yscale="log", xlabel=name, title=title)
         axes.tick_params(which="minor", labelbottom=False, labelleft=False)
     all_axes[0].set_ylabel(r"$\kappa$ according to the audit")
     handles, labels = all_axes[0].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside lower center", ncols=5, frameon=False)
+    figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False)
     return figure
+
+
+def bounds_table(panels: Mapping[str, tuple[str, Floats, Sequence[PairedAudit]]]) -> pd.DataFrame:
+    """The numbers and verdicts of :func:`bounds_figure`, with a row for each audit."""
+    fields = ("z", "z_low", "kappa_max", "caught", "auc", "blind_from")
+    return pd.DataFrame(
+        {"problem": title, "known_level": level} | {name: getattr(audit, name) for name in fields}
+        for title, (_, levels, audits) in panels.items()
+        for level, audit in zip(levels, audits, strict=True)
+    )
 
 
 def reach_table(seed_counts: Sequence[int], *, delta: float) -> pd.DataFrame:

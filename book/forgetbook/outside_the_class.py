@@ -1,11 +1,12 @@
 """The chapter ``outside_the_class``: each method against retraining with the same oracle."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
@@ -32,7 +33,7 @@ from forgetlib.convex.solvers.noise import checked_kappas, noisy_starts, unit_no
 from forgetlib.convex.solvers.schedules import log_steps
 from forgetlib.convex.solvers.sweeps import Sweep, sweep
 from forgetlib.errors import InputError, require_count
-from forgetlib.measure import CostCurves, phase_diagram
+from forgetlib.measure import CostCurves, PhaseDiagram, phase_diagram
 from forgetlib.measure.bootstrap import interval, resampled_means
 from forgetlib.measure.diagram import grid
 from forgetlib.plots import style
@@ -93,9 +94,9 @@ def race_methods(
 ) -> Comparison:
     """Measure each method's phase diagram on one problem. See :doc:`/book/outside_the_class`.
 
-    Every method pays for its checks, its Hessians and any fallback. It meets Definition 2 at any
-    fixed tolerance or stopping time, but a diagram picks those with hindsight.
-    Retraining needs no noise and no check. Both arms choose their step from one family, on a run
+    Every method pays for its checks, its Hessians and any fallback. It meets the paper's
+    Definition 2 at any fixed tolerance or stopping time, but a diagram picks those with hindsight.
+    Retraining needs no noise and no check. Both sides choose their step from one family, on a run
     that is not reported. A certificate's curve has one point for each tolerance, at the mean cost
     of the runs, and at cost 0 it has noise alone.
 
@@ -120,7 +121,7 @@ def race_methods(
             seed=seed,
         )
         descent, newton = bench.retrained(DESCENT), bench.retrained(NEWTON)
-        # Variance-reduced unlearning samples rows and takes full passes, so its rival may do both.
+        # Variance-reduced unlearning samples rows and takes full passes, so retraining may do both.
         first_order = _envelope([sgd.retrain, descent, bench.retrained(_SVRG)])
         methods = (
             sgd,
@@ -129,8 +130,18 @@ def race_methods(
             bench.versus(first_order, bench.certified(VARIANCE_REDUCED)),
             bench.versus(descent, [sharded] * len(bench.kappas)),
         )
-        cheapest = [_envelope(arms) for arms in zip(*(m.unlearn for m in methods), strict=True)]
+        cheapest = [_envelope(each) for each in zip(*(m.unlearn for m in methods), strict=True)]
         return Comparison(*methods, bench.versus(_envelope([first_order, newton]), cheapest))
+
+
+def cells_in_passes(
+    diagrams: Mapping[str, PhaseDiagram], kappa: float, targets: Floats, one_pass: int
+) -> pd.DataFrame:
+    """Each method's cells at one kappa of its grid and some targets, with times in passes."""
+    cells = pd.concat([one.table().assign(method=name) for name, one in diagrams.items()])
+    chosen = cells[(cells["kappa"] == kappa) & cells["excess"].isin(targets)].set_index("method")
+    times = {"t_retrain": "retrain_passes", "t_unlearn": "unlearn_passes"}
+    return chosen.assign(**{name: chosen[name] / one_pass for name in times}).rename(columns=times)
 
 
 @dataclass(frozen=True, eq=False)
@@ -251,10 +262,10 @@ def _argmin(scores: ArrayLike) -> Ints:
     return np.asarray(np.nan_to_num(np.round(np.asarray(scores), 12), nan=np.inf).argmin(axis=0))
 
 
-def _envelope(rivals: Sequence[CostCurves]) -> CostCurves:
-    """At each cost, the runs of the rival with the least mean excess there."""
-    costs = np.concatenate([rival.cost for rival in rivals])
-    excess = np.hstack([rival.excess for rival in rivals])
+def _envelope(methods: Sequence[CostCurves]) -> CostCurves:
+    """At each cost, the runs of the method with the least mean excess there."""
+    costs = np.concatenate([method.cost for method in methods])
+    excess = np.hstack([method.excess for method in methods])
     order = np.lexsort((excess.mean(axis=0), costs))
     distinct, first = np.unique(costs[order], return_index=True)
     return CostCurves(distinct, excess[:, order[first]])

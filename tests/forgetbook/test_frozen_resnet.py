@@ -16,7 +16,7 @@ from forgetbook.frozen_resnet import backbone
 from forgetbook.frozen_resnet.record import RECORD, Plan, Record, read_record, write_record
 from forgetbook.frozen_resnet.replay import NO_NOISE, replay_audit
 from forgetbook.frozen_resnet.study import Images, head_rows, run_study
-from forgetbook.frozen_resnet.views import measured
+from forgetbook.frozen_resnet.views import case_table, measured, proved
 from forgetlib import InputError
 from forgetlib.estimators import ForgettingClassifier, ForgettingRegressor
 from forgetlib.notebooks import book_folder
@@ -146,6 +146,19 @@ def test_the_books_record_follows_the_default_plan():
     passes = measured(shipped, "passes")
     assert list(passes.index) == [(mu, n) for mu in plan.penalties for n in plan.forgotten]
     assert passes.notna().all(axis=None)
+
+
+def test_the_exported_cases_hold_what_was_measured_missed_and_proved():
+    shipped = read_record(SHIPPED)
+    runs, case = shipped.runs.copy(), (1e-4, 50)
+    chosen = (runs["mu"] == case[0]) & (runs["forgotten"] == case[1])
+    runs.loc[chosen & (runs["method"] == "finetune"), "passes"] = np.inf
+    limits = proved(shipped)
+    table = case_table(replace(shipped, runs=runs), limits).set_index(["mu", "forgotten", "method"])
+    assert table.index[table["reached"].eq(False)].tolist() == [(*case, "Noise and fine-tune")]
+    row = table.loc[(*case, "Descend and verify")]
+    assert row["passes"] == measured(shipped, "passes").loc[case, "verify"]
+    assert row["proved_regime"] == limits.loc[case, "regime"]
 
 
 def test_the_command_keeps_another_plans_results_unless_told(record, tmp_path, monkeypatch):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from forgetbook.outside_the_class import STEPS, race_methods
+from forgetbook.outside_the_class import STEPS, cells_in_passes, race_methods
 from forgetlib.convex import Softmax
 from forgetlib.convex.certified.certificate import certify
 from forgetlib.convex.certified.optimisers import GradientDescent
@@ -33,6 +33,15 @@ def test_the_diagram_charges_what_the_certificate_itself_costs(result):
         if np.mean([PROBLEM.excess(release.weights) for release in releases]) <= 1e-3:
             costs.append(releases[0].cost)
     assert result.descent.diagram.t_unlearn[1, 1] == pytest.approx(min(costs), abs=88)
+
+
+def test_the_exported_cells_keep_their_verdicts_and_count_passes(result):
+    diagram = result.descent.diagram
+    cells = cells_in_passes({"descent": diagram}, GRID["kappas"][1], np.array([1e-3]), 88)
+    (cell,) = cells.to_dict("records")
+    assert 88 * cell["unlearn_passes"] == pytest.approx(diagram.t_unlearn[1, 1])
+    assert 88 * cell["retrain_passes"] == pytest.approx(diagram.t_retrain[1, 1])
+    assert (cell["excess"], cell["regime"]) == (1e-3, diagram.regime[1, 1])
 
 
 def test_retraining_by_descent_gets_its_best_step(result):

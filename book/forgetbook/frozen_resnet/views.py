@@ -13,8 +13,8 @@ from forgetlib.theory import Setting, bounds
 
 LIPSCHITZ = 2 * math.sqrt(2)  # of softmax regression on rows of length 1
 NAMES = {
-    "noise_alone": "Algorithm 2, noise alone",
-    "finetune": "Algorithm 2",
+    "noise_alone": "Noise alone",
+    "finetune": "Noise and fine-tune",
     "verify": "Descend and verify",
     "verify_release": "Descend and verify, from a release",
     "fit": "Descend and verify, from 0",
@@ -58,6 +58,16 @@ def proved(record: Record) -> pd.DataFrame:
             passes = {name: getattr(found, name) / (head["images"] - count) for name in times}
             rows[head["mu"], count] = passes | {"regime": found.regime}
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["mu", "forgotten"])
+
+
+def case_table(record: Record, limits: pd.DataFrame) -> pd.DataFrame:
+    """A row for each penalty, request and method, beside the bounds that ``proved`` gave."""
+    columns = {name: measured(record, name).stack() for name in ("accuracy", "passes")}
+    table = pd.concat(columns, axis="columns").reset_index()
+    # Noise alone is not run until it meets the target, so its cost says nothing of that.
+    table["reached"] = np.isfinite(table["passes"]).where(table["method"] != "noise_alone")
+    table["method"] = table["method"].map(NAMES)
+    return table.join(limits.add_prefix("proved_"), on=["mu", "forgotten"])
 
 
 def forgetting_figure(record: Record, limits: pd.DataFrame) -> Figure:
