@@ -395,7 +395,7 @@ def test_the_resnet_preset_is_a_case_of_the_stored_record(page):
 
 def test_the_aid_sets_a_bound_on_the_gradients(page):
     unit_rows = Softmax(np.eye(2), [0, 1], forget=[0]).lipschitz
-    page.get_by_text("Work out L").click()
+    page.get_by_text("Work out L for a linear model").click()
     norm = page.get_by_label("Largest norm of a row")
     for model, typed, wanted in [
         ("softmax", "3", round_up(3 * unit_rows, 4)),

@@ -11,8 +11,8 @@ Explorer.diagram = (() => {
   // Every axis is logarithmic: its ends and ticks are powers of ten. `share` is e / e0.
   const AXES = {
     share: { from: -12, to: 1, ticks: [-12, -9, -6, -3, 0] },
-    dim: { from: 0, to: 10, ticks: [1, 5, 9] },
-    forgetFraction: { from: -8, to: 0, ticks: [-7, -4, -1] },
+    dim: { from: 0, to: 10, ticks: [2, 5, 8] },
+    forgetFraction: { from: -8, to: 0, ticks: [-6, -4, -2] },
     epsilon: { from: -2, to: 4, ticks: [-1, 1, 3] },
   };
 
