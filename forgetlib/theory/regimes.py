@@ -60,13 +60,14 @@ class Bounds:
         scope = (
             ""
             if self.regularised
-            else " on regularised losses; on the others, the same noise gives Definition 1"
+            else " on regularised losses; on the others, the same noise gives its Definition 1"
         )
         return (
             f"The bounds are for the expected excess on the worst {losses} with these constants, "
             "and for algorithms that sample only the retain set and unlearn from the trained "
-            f"optimum. The guarantee, {budget}, is Definition 2{scope}. The lower bounds need "
-            "flexible data with no atoms, so one loss on a finite table may be far easier."
+            f"optimum. The guarantee, {budget}, is the paper's Definition 2{scope}. The lower "
+            "bounds need flexible data with no atoms, so one loss on a finite table may be far "
+            "easier."
         )
 
 

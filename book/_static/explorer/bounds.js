@@ -131,12 +131,12 @@ Explorer.theory = (() => {
     const budget = gaussian ? "on the whole Gaussian curve of kappa" : "at this one budget";
     const scope = regularised
       ? ""
-      : " on regularised losses; on the others, the same noise gives Definition 1";
+      : " on regularised losses; on the others, the same noise gives its Definition 1";
     return (
       `The bounds are for the expected excess on the worst ${losses} with these constants, ` +
       "and for algorithms that sample only the retain set and unlearn from the trained " +
-      `optimum. The guarantee, ${budget}, is Definition 2${scope}. The lower bounds need ` +
-      "flexible data with no atoms, so one loss on a finite table may be far easier."
+      `optimum. The guarantee, ${budget}, is the paper's Definition 2${scope}. The lower ` +
+      "bounds need flexible data with no atoms, so one loss on a finite table may be far easier."
     );
   }
 

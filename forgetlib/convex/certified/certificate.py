@@ -41,7 +41,8 @@ class Release:
     def statement(self) -> str:
         """The guarantee in words. It is the same for every forget set."""
         return (
-            f"These weights meet ({self.epsilon:g}, {self.delta:g})-unlearning (Definition 2). "
+            f"These weights meet ({self.epsilon:g}, {self.delta:g})-unlearning "
+            "(the paper's Definition 2). "
             f"They were verified to lie within {self.tolerance:g} of the retain optimum, and then "
             f"given Gaussian noise of deviation {self.deviation:.3g}. The guarantee needs the "
             "tolerance to be chosen without the forget set and the noise to stay secret. It covers "
