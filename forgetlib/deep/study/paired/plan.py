@@ -18,6 +18,7 @@ from forgetlib.deep.study.design import (
 )
 from forgetlib.deep.study.paired.design import PairedProtocol, PairedRun, retain_name
 from forgetlib.measure import paired_audit
+from forgetlib.measure.passage import meeting
 
 
 @dataclass(frozen=True)
@@ -61,13 +62,23 @@ def is_finished(record: PairedRecord, cell: Cell) -> bool:
 
 
 def kept_trials(record: PairedRecord, cell: Cell) -> list[Trial]:
-    """At each budget, the settings that no other beats on both excess and the statistic."""
+    """At each budget, the settings that no other beats on both excess and the statistic.
+
+    Accuracy beyond the tightest target counts for nothing, and a setting that loses to retraining
+    is kept only if it is the best at its budget.
+    """
     protocol, trials = record.protocol, score_trials(record, cell)
+    baseline = [trial for trial in trials if trial.method in (RETRAIN, ORACLE)]
     kept = []
     for arm in protocol.arms:
         for rung in arm.rungs if arm.grid else ():
             rivals = [trial for trial in trials if (trial.method, trial.rung) == (arm.method, rung)]
-            kept += _frontier(rivals, _most_kept(protocol, arm))
+            enough = -np.inf if arm.method in EXACT else float(meeting(protocol.targets[0]))
+            _, to_beat = min(
+                ((trial.rung, trial.excess) for trial in baseline if trial.rung >= rung),
+                default=(rung, np.inf),
+            )
+            kept += _frontier(rivals, _most_kept(protocol, arm), enough, to_beat)
     return kept
 
 
@@ -109,11 +120,11 @@ def _statistic(record: PairedRecord, cell: Cell, run: PairedRun, runs: list[Pair
     return paired_audit(record.scores(run, cell), half, references=blind).z
 
 
-def _frontier(trials: Sequence[Trial], most: int) -> list[Trial]:
+def _frontier(trials: Sequence[Trial], most: int, enough: float, to_beat: float) -> list[Trial]:
     """From the most accurate to the least detectable; beyond ``most``, an even choice of them."""
     frontier: list[Trial] = []
-    for trial in sorted(trials, key=lambda trial: (trial.excess, trial.z, trial.settings)):
-        if not frontier or (trial.z < frontier[-1].z and np.isfinite(trial.excess)):
+    for trial in sorted(trials, key=lambda one: (max(one.excess, enough), one.z, one.settings)):
+        if not frontier or (trial.z < frontier[-1].z and trial.excess < to_beat):
             frontier.append(trial)
     places = np.linspace(0, len(frontier) - 1, min(most, len(frontier)))
     return [frontier[round(place)] for place in places]

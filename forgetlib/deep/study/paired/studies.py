@@ -57,7 +57,7 @@ PAIRED_STUDIES = (
         cases=[Case(train_size=_RETAINED, width=32, bfloat16=True)],
         pools=[_TENTH],
         protocol=PairedProtocol(
-            recipe=Recipe(epochs=12, rate=0.2, augment=True), arms=_FULL_ARMS, oracles=3
+            recipe=Recipe(epochs=12, rate=0.2, augment=True), arms=_FULL_ARMS, oracles=2
         ),
     ),
     PairedStudy(
