@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from functools import partial
 
 import pytest
 from nbval.plugin import IPyNbCell
@@ -34,4 +35,7 @@ def pytest_runtest_setup(item):
     with pytest.MonkeyPatch.context() as patch:
         for name, value in ONE_THREAD.items():
             patch.setenv(name, value)
-        return (yield)
+        yield
+    # IPython looks in its history for the `;` that hides a cell's value, and nbval stores none.
+    kernel = item.parent.kernel
+    kernel.execute_cell_input = partial(kernel.kc.execute, store_history=True, stop_on_error=False)

@@ -1,13 +1,19 @@
-"""The one error that a user can mend, and the checks that raise it."""
+"""The errors that a user can mend, and the checks on their input."""
 
 import math
 from collections.abc import Collection
 from importlib.util import find_spec
 from numbers import Integral, Real
 
+MOST_JOBS = 1024  # threads or processes; far more would exhaust the machine before any run began
+
 
 class InputError(ValueError):
     """Bad input. The message is one line that names the cause."""
+
+
+class WorkerError(RuntimeError):
+    """A process that carried out runs has died, or can no longer be reached."""
 
 
 def require_positive(**numbers: float) -> None:
@@ -38,6 +44,14 @@ def require_count(minimum: int, /, **numbers: int) -> None:
             raise InputError(
                 f"{name} must be a whole number, at least {minimum}, not {_shown(value)}"
             )
+
+
+def require_at_most(maximum: float, /, **numbers: float) -> None:
+    """No named number may exceed ``maximum`` in size."""
+    for name, value in numbers.items():
+        if abs(value) > maximum:
+            limit = f"{maximum:,}" if isinstance(maximum, int) else maximum
+            raise InputError(f"{name} must be at most {limit} in size, not {value}")
 
 
 def require_choice(choices: Collection[str], /, **words: str) -> None:

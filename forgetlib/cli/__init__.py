@@ -4,12 +4,15 @@ import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
-from forgetlib.errors import InputError
+from forgetlib.errors import InputError, WorkerError
 
 _COMMANDS = ("phase", "bounds", "ratio", "halves", "audit", "run", "book", "study")
+_FAILED = 1
 _BAD_INPUT = 2
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -18,8 +21,18 @@ for _name in _COMMANDS:
     app.command(cls=getattr(_module, "Command", None))(getattr(_module, _name))
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"forgetlib {version('forgetlib')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _describe() -> None:
+def _describe(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version and stop.")
+    ] = False,
+) -> None:
     """When is machine unlearning cheaper than retraining?"""
 
 
@@ -35,11 +48,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _refuse(str(error))
     except MemoryError as error:
         return _refuse(f"these settings need more memory than there is. {error}")
+    except WorkerError as error:
+        return _refuse(str(error), _FAILED)
     except typer.TyperException as error:
         return _refuse(error.format_message())
     return status if isinstance(status, int) else 0
 
 
-def _refuse(cause: str) -> int:
+def _refuse(cause: str, status: int = _BAD_INPUT) -> int:
     print("error:", " ".join(cause.split()), file=sys.stderr)
-    return _BAD_INPUT
+    return status

@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from forgetlib.cli.results import Overwrite, save_figures
+
 _DIAGRAM = ("diagram.csv", "audit.png", "audit.pdf")
 
 
@@ -25,30 +27,39 @@ def audit(
         str | None, Option(help="The file's encoding, if the guess is wrong.")
     ] = None,
     seed: Annotated[int, Option(help="Seed of the diagram's bootstrap.")] = 0,
+    overwrite: Overwrite = False,
 ) -> None:
     """Bound the kappa that a method could claim, from its models' scores on the candidates."""
-    from forgetlib.cli.results import refuse_overwriting, save_figures, sha256_of
     from forgetlib.data.scores import load_scores
-    from forgetlib.files import csv_text, output_folder, write_manifest, write_text
+    from forgetlib.files import csv_text, require_writable, write_text
+    from forgetlib.jobs import Job, sha256_of
     from forgetlib.measure.comparison import by_method, ranged_table
 
+    require_writable(out)
     file = file.expanduser()
-    refuse_overwriting([file], out, ("audit.csv", *_DIAGRAM, "manifest.json"))
     scores = load_scores(file, decimal=decimal, encoding=encoding)
+    job = Job(
+        command="audit",
+        parameters={"source": str(file), "decimal": decimal, "encoding": encoding},
+        seed=seed,
+        data_sha256=sha256_of([file]),
+        out=out,
+        overwrite=overwrite,
+        inputs=[file],
+    )
+    job.check(["audit.csv", *_DIAGRAM])
     findings = scores.audit(seed=seed)
-    output_folder(out)
     for notice in (*scores.notices, *findings.notices):
         print(f"Notice: {notice}")
 
-    write_text(out / "audit.csv", csv_text(findings.table()))
-    if diagrams := findings.diagrams:
-        from forgetlib.plots.audit import audit_figure
+    with job.saving() as folder:
+        write_text(folder / "audit.csv", csv_text(findings.table()))
+        if diagrams := findings.diagrams:
+            from forgetlib.plots.audit import audit_figure
 
-        tables = {name: ranged_table(diagram) for name, diagram in diagrams.items()}
-        write_text(out / "diagram.csv", csv_text(by_method(tables)))
-        save_figures(out, audit=audit_figure(diagrams, blind_from=findings.blind_from))
-    parameters = {"source": str(file), "decimal": decimal, "encoding": encoding}
-    write_manifest(out, parameters=parameters, seed=seed, data_sha256=sha256_of([file]))
+            tables = {name: ranged_table(diagram) for name, diagram in diagrams.items()}
+            write_text(folder / "diagram.csv", csv_text(by_method(tables)))
+            save_figures(folder, audit=audit_figure(diagrams, blind_from=findings.blind_from))
     print(findings)
     written = ", ".join(["audit.csv", *(_DIAGRAM if diagrams else ())])
     print(f"Wrote {written} and manifest.json to {out}")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from forgetlib.errors import InputError
+from forgetlib.cli.results import Overwrite
 
 
 def halves(
@@ -13,27 +13,34 @@ def halves(
     seeds: Annotated[int, Option(help="Number of runs, each with its own half.")],
     out: Annotated[Path, Option(help="Folder for halves.csv and manifest.json.")],
     seed: Annotated[int, Option(help="Seed of the draw.")] = 0,
-    overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace other halves in that folder.")
-    ] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Draw a fresh random half of the candidates for each seed of an audit."""
+    import hashlib
+
     import numpy as np
 
-    from forgetlib.cli.results import sha256_of
     from forgetlib.data.scores import draw_halves
-    from forgetlib.files import output_folder, write_manifest, write_text
+    from forgetlib.files import require_writable, write_text
+    from forgetlib.jobs import Job, read_manifest
     from forgetlib.measure.paired import PairedAudit
 
+    require_writable(out)
     text = draw_halves(candidates, seeds, seed=seed).to_csv(index=False, lineterminator="\n")
-    path = out / "halves.csv"
+    path, content = out / "halves.csv", text.encode()
     # Models may have been trained on the old halves. More seeds keep them, so that loses nothing.
-    if path.exists() and not overwrite and not text.encode().startswith(path.read_bytes()):
-        raise InputError(f"{path} holds other halves: choose another --out, or give --overwrite")
-    output_folder(out)
-    write_text(path, text)
-    parameters = {"candidates": candidates, "seeds": seeds}
-    write_manifest(out, parameters=parameters, seed=seed, data_sha256=sha256_of([path]))
+    ours = "candidates" in read_manifest(out).get("parameters", {})
+    extends = ours and path.is_file() and content.startswith(path.read_bytes())
+    job = Job(
+        command="halves",
+        parameters={"candidates": candidates, "seeds": seeds},
+        seed=seed,
+        data_sha256=hashlib.sha256(content).hexdigest(),
+        out=out,
+        overwrite=overwrite or extends,
+    )
+    with job.saving() as folder:
+        write_text(folder / path.name, text)
     blank = PairedAudit(np.zeros(seeds), 0.5, candidates // 2, 0.95)
     print(
         f"For each seed, train on the retain set and that seed's {candidates // 2:,} members, "

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
+from forgetlib.cli.results import Overwrite
 from forgetlib.errors import InputError
 
 if TYPE_CHECKING:
@@ -77,13 +78,15 @@ def phase(
     ] = None,
     seed: Annotated[int, Option(help="Seed of every random choice.")] = 0,
     jobs: Annotated[int | None, Option(help="Threads; one a core by default.")] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Measure where noise and fine-tune is cheaper than retraining."""
     from dataclasses import replace
 
     from forgetlib.convex.experiments import data_hash, describe
     from forgetlib.errors import require_fraction
-    from forgetlib.files import output_folder, write_manifest, write_text
+    from forgetlib.files import require_writable, write_text
+    from forgetlib.jobs import Job
     from forgetlib.plots.phase import phase_figure
     from forgetlib.plots.style import save_figure
     from forgetlib.verdict import decide, delta_warning, require_point, row_count
@@ -94,8 +97,7 @@ def phase(
     point = _given(epsilon=epsilon, delta=delta, excess=excess)
     if epsilon is not None:
         require_point(**point)
-    if Path(source).expanduser().resolve() == (out / "phase.csv").resolve():
-        raise InputError(f"the results would overwrite {source}: choose another --out")
+    require_writable(out)
     share = context.get_parameter_source("forget_fraction")
     if forget_rows is not None and share is not None and share.name != "DEFAULT":
         raise InputError("give --forget-rows or --forget-fraction, not both")
@@ -117,19 +119,28 @@ def phase(
             schedule=schedule, runs=runs, max_steps=max_steps, step=step, batch_size=batch_size
         ),
     )
-    output_folder(out)
+    tuned = replace(experiment, schedule=schedule or "tuned")
+    asked = {} if epsilon is None else {"verdict_schedule": tuned.schedule}
+    job = Job(
+        command="phase",
+        parameters={"source": source} | reading | point | asked | describe(experiment),
+        seed=seed,
+        data_sha256=data_hash(experiment.problem),
+        out=out,
+        overwrite=overwrite,
+        inputs=[Path(name).expanduser() for name in (source, forget_rows) if name],
+    )
+    job.check(["phase.csv", "phase.png", "phase.pdf"])
     verdict = None
     if epsilon is not None:
-        verdict = decide(replace(experiment, schedule=schedule or "tuned"), **point, jobs=jobs)
-        point["verdict_schedule"] = verdict.schedule
+        verdict = decide(tuned, **point, jobs=jobs)
     elif warning := delta_warning(delta, row_count(experiment.problem)):
         print(warning, flush=True)
     diagram = experiment.run(jobs=jobs, progress=True).diagram
 
-    write_text(out / "phase.csv", diagram.table().to_csv(index=False, lineterminator="\n"))
-    save_figure(phase_figure(diagram, delta=delta), out / "phase")
-    parameters = {"source": source} | reading | point | describe(experiment)
-    write_manifest(out, parameters=parameters, seed=seed, data_sha256=data_hash(experiment.problem))
+    with job.saving() as folder:
+        write_text(folder / "phase.csv", diagram.table().to_csv(index=False, lineterminator="\n"))
+        save_figure(phase_figure(diagram, delta=delta), folder / "phase")
     print("Cells:", ", ".join(f"{count} {name}" for name, count in diagram.counts().items()))
     print(f"Wrote phase.csv, phase.png, phase.pdf and manifest.json to {out}")
     if verdict:

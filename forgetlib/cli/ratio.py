@@ -1,14 +1,17 @@
 """``forgetlib ratio``: the complexity ratio from a reader's own logs."""
 
+import math
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Option
 
+from forgetlib.cli.results import Overwrite, save_figures
 from forgetlib.errors import InputError
 
-_RESULTS = ("ratio.csv", "ratio.png", "ratio.pdf", "curves.png", "curves.pdf", "manifest.json")
+_RESULTS = ("ratio.csv", "ratio.png", "ratio.pdf", "curves.png", "curves.pdf")
 
 
 def ratio(
@@ -60,13 +63,18 @@ def ratio(
         str | None, Option(help="The files' encoding, if the guess is wrong.")
     ] = None,
     seed: Annotated[int, Option(help="Seed of the bootstrap.")] = 0,
+    overwrite: Overwrite = False,
 ) -> None:
     """Turn curves logged from any model into the ratio table and diagram."""
-    from forgetlib.cli.results import refuse_overwriting, save_figures, sha256_of
     from forgetlib.data.logs import load_logs
-    from forgetlib.files import csv_text, output_folder, write_manifest, write_text
+    from forgetlib.files import csv_text, require_writable, write_text
+    from forgetlib.jobs import Job, sha256_of
     from forgetlib.plots.logs import logged_curves_figure, ratio_figure
 
+    given = {"excess": excess, "target": target, "leakage": leakage, "reference": [reference or 0]}
+    for option, values in given.items():
+        _require_drawable(f"--{option}", values or [])
+    require_writable(out)
     named = [_name_and_path(word) for word in files]
     paths = [path for _, path in named]
     logs = load_logs(
@@ -81,16 +89,9 @@ def ratio(
         decimal=decimal,
         encoding=encoding,
     )
-    refuse_overwriting(paths, out, _RESULTS)
-    comparison = logs.compare(target=target, excess=excess, leakage=leakage, seed=seed)
-    output_folder(out)
-    for notice in logs.notices:
-        print(f"Notice: {notice}")
-
-    write_text(out / "ratio.csv", csv_text(comparison.table()))
-    save_figures(out, ratio=ratio_figure(comparison), curves=logged_curves_figure(logs))
     parameters = {
         "source": " ".join(f"{name}={path}" if name else str(path) for name, path in named),
+        "names": [name for name, _ in named] if any(name for name, _ in named) else None,
         "excess": excess,
         "leakage": leakage,
         "decimal": decimal,
@@ -104,9 +105,38 @@ def ratio(
         "from_zero": from_zero,
         "encoding": encoding,
     }
-    write_manifest(out, parameters=parameters, seed=seed, data_sha256=sha256_of(paths))
+    job = Job(
+        command="ratio",
+        parameters=parameters,
+        seed=seed,
+        data_sha256=sha256_of(paths),
+        out=out,
+        overwrite=overwrite,
+        inputs=paths,
+    )
+    job.check(_RESULTS)
+    comparison = logs.compare(target=target, excess=excess, leakage=leakage, seed=seed)
+    for curves in (logs.retrain, *logs.methods.values()):
+        _require_drawable("a logged cost", curves.cost)
+    for diagram in comparison.diagrams.values():
+        _require_drawable(
+            "a target or tolerance from the logs", [*diagram.targets, *diagram.levels]
+        )
+    for notice in logs.notices:
+        print(f"Notice: {notice}")
+
+    with job.saving() as folder:
+        write_text(folder / "ratio.csv", csv_text(comparison.table()))
+        save_figures(folder, ratio=ratio_figure(comparison), curves=logged_curves_figure(logs))
     print(comparison)
-    print(f"Wrote {', '.join(_RESULTS[:-1])} and {_RESULTS[-1]} to {out}")
+    print(f"Wrote {', '.join(_RESULTS)} and manifest.json to {out}")
+
+
+def _require_drawable(name: str, values: Iterable[float]) -> None:
+    """An axis adds margins to its range, and they must not overflow."""
+    for value in values:
+        if 0 < abs(value) < 1e-50 or 1e50 < abs(value) < math.inf:
+            raise InputError(f"{name} must be 0 or between 1e-50 and 1e50 in size, not {value:g}")
 
 
 def _name_and_path(word: str) -> tuple[str | None, Path]:

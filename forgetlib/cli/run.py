@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from forgetlib.cli.results import Overwrite
 from forgetlib.errors import InputError, require_extra
 
 _PAIR = ("-p", "--parameter")
@@ -21,14 +22,16 @@ class Command(TyperCommand):
             joined.append(word)
             if word in _PAIR:
                 name, value = next(words, ""), next(words, None)
-                if value is None or value in (*_PAIR, "-f", "--file", "--out"):
+                if value is None or value in (*_PAIR, "-f", "--file", "--out", "--overwrite"):
                     raise InputError(f"{word} {name} needs a name and a value, as in -p seed 1")
                 joined.append(f"{name}={value}")
         return super().parse_args(ctx, joined)
 
 
 def run(
-    chapter: Annotated[str | None, typer.Argument(help="The chapter, such as digits.")] = None,
+    chapter: Annotated[
+        str | None, typer.Argument(help="A chapter, such as digits, or a file, such as mine.ipynb.")
+    ] = None,
     pairs: Annotated[
         list[str] | None,
         typer.Option(*_PAIR, metavar="NAME VALUE", help="Set one parameter. Repeat for more."),
@@ -40,8 +43,9 @@ def run(
     listing: Annotated[
         bool, typer.Option("--list", help="Show the chapters and their parameters.")
     ] = False,
+    overwrite: Overwrite = False,
 ) -> None:
-    """Re-execute a chapter, and save it with its figures and tables."""
+    """Execute a chapter or your own notebook, and save it with its figures and tables."""
     require_extra("book", "papermill", "ipykernel")
     if listing:
         _list(chapter)
@@ -55,7 +59,7 @@ def run(
     given = list(read_values(file).items()) if file else []
     given += [(name, value) for name, _, value in (pair.partition("=") for pair in pairs or [])]
     try:
-        result = rerun(chapter, dict(given), out)
+        result = rerun(chapter, dict(given), out, overwrite=overwrite)
     except BookError as error:
         print(f"error: {error}", file=sys.stderr)
         raise typer.Exit(1) from error
@@ -66,14 +70,15 @@ def run(
 
 def _list(chapter: str | None) -> None:
     from forgetlib.notebooks.execute import read_notebook
-    from forgetlib.notebooks.locations import chapter_names, chapter_path
+    from forgetlib.notebooks.locations import chapter_names, notebook_path
     from forgetlib.notebooks.parameters import read_parameters
 
-    for path in map(chapter_path, [chapter] if chapter else chapter_names()):
+    for path in map(notebook_path, [chapter] if chapter else chapter_names()):
         notebook = read_notebook(path)
+        parameters = read_parameters(notebook)
         title = notebook.cells[0].source.partition("# ")[2].partition("\n")[0]
         print(f"{path.stem}: {title}")
-        for parameter in read_parameters(notebook).values():
+        for parameter in parameters.values():
             print(f"  {parameter.name} = {parameter.default!r}")
             print(f"      {parameter.description} ({parameter.accepts})")
         print()

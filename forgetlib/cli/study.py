@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
-from forgetlib.errors import require_count, require_extra
+from forgetlib.cli.results import Overwrite
+from forgetlib.errors import MOST_JOBS, require_at_most, require_count, require_extra
+from forgetlib.files import replacing_together, require_writable, write_text
 
 
 def study(
@@ -27,13 +29,15 @@ def study(
     allow_changes: Annotated[
         bool, typer.Option("--allow-changes", help="Resume although the code or the data changed.")
     ] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Measure the complexity ratio of a ResNet, or resume the measurement."""
     require_extra("deep", "torch")
     require_count(1, jobs=jobs)
+    require_at_most(MOST_JOBS, jobs=jobs)
+    require_writable(out)
     from forgetlib import deep
     from forgetlib.deep.study.estimate import estimate
-    from forgetlib.files import write_text
 
     chosen = deep.load_study(source)
     timed_on = "cpu" if scheduler else device  # the cluster's device need not exist here
@@ -54,6 +58,7 @@ def study(
         scheduler=scheduler,
         progress=True,
         allow_changes=allow_changes,
+        overwrite=overwrite,
     )
     if isinstance(record, deep.PairedRecord):
         shown = deep.headline_table(record)
@@ -75,8 +80,9 @@ def study(
             "verdict",
         ]
         remark = "These rows are for the strict leakage tolerance."
-    for name, table in tables.items():
-        write_text(out / f"{name}.csv", table.to_csv(index=False, lineterminator="\n"))
+    with replacing_together(out) as folder:
+        for name, table in tables.items():
+            write_text(folder / f"{name}.csv", table.to_csv(index=False, lineterminator="\n"))
     print(shown[columns].to_string(index=False, float_format="{:.3g}".format))
     print(f"{remark} The record and tables are in {out}.")
 

@@ -22,6 +22,7 @@ from forgetlib.seeds import stream
 
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 2_000  # rows; an accuracy's standard error is then about a point at most
+_LOOSEST_TARGET = 1e100  # meeting it meets any looser one, whose noise would overflow
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,8 +117,8 @@ def verified_standing(
     if not tried or type(tried[0].problem) not in (Softmax, Huber):
         return None
     whole = tried[0].problem
-    spread = whole.retain_risk.smoothness * (1 + 4 * whole.dim * kappa**2)
-    tolerance = math.sqrt(2 * excess / spread)
+    spread = whole.retain_risk.smoothness * (1 + 4 * whole.dim * kappa * kappa)
+    tolerance = math.sqrt(2 * min(excess, _LOOSEST_TARGET) / spread)
     releases, costs = [], []
     for number, trial in enumerate(tried):
         problem = trial.problem

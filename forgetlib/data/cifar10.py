@@ -27,6 +27,8 @@ BATCH_SHA256 = {
 }
 BATCH_IMAGES = 10_000
 _FOLDER = "cifar-10-batches-bin"
+_RETRIES = 3
+_PATIENCE_SECONDS = 30
 _RECORD_BYTES = 1 + 3 * 32 * 32
 
 
@@ -63,18 +65,20 @@ def _named_folder() -> Path | None:
 def _downloaded_folder() -> Path:
     import pooch  # here, because importing it in a notebook prints a warning about widgets
 
-    folder = output_folder(Path(pooch.os_cache("forgetlib")) / _FOLDER)
+    folder = Path(pooch.os_cache("forgetlib")) / _FOLDER
     if all((folder / name).exists() for name in BATCH_SHA256):
         return folder
+    site, _, file = URL.rpartition("/")
+    registry = {file: f"sha256:{ARCHIVE_SHA256}"}
+    store = pooch.create(folder.parent, site + "/", registry=registry, retry_if_failed=_RETRIES)
+    advice = f"unpack it yourself, and set FORGETLIB_DATA to the folder that holds {_FOLDER}"
     try:
-        archive = pooch.retrieve(URL, known_hash=f"sha256:{ARCHIVE_SHA256}", path=folder.parent)
+        output_folder(folder)
+        archive = store.fetch(file, downloader=pooch.HTTPDownloader(timeout=_PATIENCE_SECONDS))
+    except (OSError, InputError) as error:
+        raise InputError(f"cannot download {URL} ({error}); {advice}") from error
     except ValueError as error:
-        raise InputError(f"the download from {URL} is cut or corrupt: its hash is wrong") from error
-    except OSError as error:
-        raise InputError(
-            f"cannot download {URL} ({type(error).__name__}); unpack it yourself, and set "
-            f"FORGETLIB_DATA to the folder that holds {_FOLDER}"
-        ) from error
+        raise InputError(f"the download from {URL} is cut or corrupt; {advice}") from error
     with tarfile.open(archive) as members:
         for name in BATCH_SHA256:
             member = members.extractfile(f"{_FOLDER}/{name}")

@@ -30,7 +30,10 @@ class BookError(RuntimeError):
 
 def read_notebook(path: Path) -> NotebookNode:
     """A notebook from disk."""
-    notebook: NotebookNode = nbformat.read(path, as_version=4)
+    try:
+        notebook: NotebookNode = nbformat.read(path, as_version=4)
+    except (ValueError, AttributeError, TypeError, nbformat.ValidationError) as error:
+        raise InputError(f"{path} is not a Jupyter notebook") from error
     return notebook
 
 
@@ -66,7 +69,7 @@ def execute(notebook: NotebookNode, name: str, environment: Mapping[str, str]) -
 
     notebook.metadata["kernelspec"] = _KERNEL
     with tempfile.TemporaryDirectory() as scratch:
-        source = Path(scratch, f"{name}.ipynb")
+        source = Path(scratch, "notebook.ipynb")  # papermill would take braces for a template
         write_notebook(source, notebook)
         try:
             executed: NotebookNode = papermill.execute_notebook(

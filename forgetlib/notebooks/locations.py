@@ -31,10 +31,28 @@ def chapter_path(name: str) -> Path:
     return book_folder() / f"{stem}.ipynb"
 
 
-def results_folder(out: Path) -> Path:
-    """Create the folder for a command's results, which must lie outside the stored book."""
+def notebook_path(name: str) -> Path:
+    """The notebook that a reader means: a file if ``name`` is a path, and otherwise a chapter."""
+    path = Path(name).expanduser()
+    if path.name == name and path.suffix.lower() != ".ipynb":
+        return chapter_path(name)
+    if path.is_file():
+        return path
+    if name.removesuffix(".ipynb") in chapter_names():  # a spelling that has always been allowed
+        print(f"Notice: There is no file {name} here, so this is the book's chapter {path.stem}.")
+        return chapter_path(name)
+    raise InputError(f"there is no file {path}; to run a chapter of the book, give its bare name")
+
+
+def require_outside_book(out: Path) -> None:
+    """A command's results must not change the stored book."""
     if out.resolve().is_relative_to(book_folder()):
         raise InputError(f"{out} lies inside the stored book: choose another --out")
+
+
+def results_folder(out: Path) -> Path:
+    """Create the folder for a command's results, which must lie outside the stored book."""
+    require_outside_book(out)
     return output_folder(out)
 
 

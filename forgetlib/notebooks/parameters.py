@@ -107,9 +107,13 @@ def read_parameters(notebook: NotebookNode) -> dict[str, Parameter]:
     """The parameters that a chapter declares, in order."""
     cells = [cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", [])]
     if len(cells) != 1:
-        raise InputError(f"a chapter needs one cell tagged 'parameters', not {len(cells)}")
+        raise InputError(f"the notebook needs one cell tagged 'parameters', not {len(cells)}")
     source = cells[0].source
-    declared = (_declaration(statement, source) for statement in ast.parse(source).body)
+    try:
+        statements = ast.parse(source).body
+    except SyntaxError as error:
+        raise InputError(f"the cell tagged 'parameters' is not plain Python: {error}") from error
+    declared = (_declaration(statement, source) for statement in statements)
     return {parameter.name: parameter for parameter in declared}
 
 

@@ -1,7 +1,9 @@
-"""Running one chapter on a reader's parameters."""
+"""Running one chapter, or a reader's own notebook, on their parameters."""
 
+import hashlib
+import json
+import os
 import re
-import tempfile
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
@@ -10,13 +12,18 @@ from pathlib import Path
 from nbformat import NotebookNode
 from papermill.parameterize import parameterize_notebook
 
+from forgetlib.errors import InputError
+from forgetlib.files import MANIFEST
+from forgetlib.jobs import Job, sha256_of
 from forgetlib.notebooks.display import EXPORT_VARIABLE, QUOTE_MIME
 from forgetlib.notebooks.execute import execute, outputs_in_role, read_notebook, write_notebook
-from forgetlib.notebooks.locations import chapter_path, results_folder
+from forgetlib.notebooks.locations import book_folder, notebook_path, require_outside_book
 from forgetlib.notebooks.parameters import Value, check_values, read_parameters
 from forgetlib.notebooks.text import literal, plain
 
 _QUOTATION = re.compile(r"\{glue:text\}`(\w+)`")
+_USUAL_SUFFIXES = (".png", ".pdf", ".csv", ".tex")
+_FIRST_EXPORTS = {"figure": (".png", ".pdf"), "table": (".csv", ".tex")}
 
 
 @dataclass(frozen=True)
@@ -27,19 +34,37 @@ class Rerun:
     verdicts: tuple[str, ...]
 
 
-def rerun(chapter: str, given: Mapping[str, object], out: Path) -> Rerun:
-    """Check the values, execute the chapter, and write to ``out`` only if it ran to its end."""
-    path = chapter_path(chapter)
+def rerun(
+    chapter: str, given: Mapping[str, object], out: Path, *, overwrite: bool = False
+) -> Rerun:
+    """Check the values, execute a chapter or a file, and write to ``out`` if it ran to its end."""
+    path = notebook_path(chapter)
     notebook = read_notebook(path)
-    values = check_values(read_parameters(notebook), given)
-    with tempfile.TemporaryDirectory(prefix=".run-", dir=results_folder(out)) as name:
-        scratch = Path(name).resolve()
-        executed = execute(
-            with_values(notebook, values), path.stem, {EXPORT_VARIABLE: str(scratch)}
-        )
+    values = check_values(read_parameters(notebook), given) if given else {}
+    notebook, name = with_values(notebook, values), f"{path.stem}.ipynb"
+    require_outside_book(out)
+    texts = (os.path.expanduser(v) for v in values.values() if isinstance(v, str))  # noqa: PTH111
+    data = [Path(text) for text in filter(os.path.isfile, texts)]
+    code = [c.source for c in notebook.cells if c.cell_type == "code" and not _is_injected(c)]
+    job = Job(
+        command="run",
+        parameters={"source": chapter, "notebook": name, "values": values},
+        seed=None,
+        data_sha256=hashlib.sha256(
+            json.dumps([code, _overrides(notebook), sha256_of(data)]).encode()
+        ).hexdigest(),
+        out=out,
+        overwrite=overwrite,
+        inputs=[path, *data],
+        inherited=_unlisted_results(out / name, notebook) if path.parent == book_folder() else (),
+    )
+    # A forecast, to refuse early. What the notebook really writes is checked when it is saved.
+    job.check([name, *(stem + suffix for stem in _shown(notebook) for suffix in _USUAL_SUFFIXES)])
+    with job.saving() as folder:
+        executed = execute(notebook, path.stem, {EXPORT_VARIABLE: str(folder)})
         _fill_quotations(executed)
-        write_notebook(scratch / path.name, executed)
-        files = tuple(file.replace(out / file.name) for file in sorted(scratch.iterdir()))
+        write_notebook(folder / name, executed)
+        files = (*(out / file.name for file in sorted(folder.iterdir())), out / MANIFEST)
     # Hidden cells solve the exercises, and mean nothing without the questions.
     visible = (cell for cell in executed.cells if "hide-cell" not in cell.metadata.get("tags", []))
     said = (plain(data["text/markdown"]) for _, data in outputs_in_role(visible, "prose"))
@@ -47,7 +72,10 @@ def rerun(chapter: str, given: Mapping[str, object], out: Path) -> Rerun:
 
 
 def with_values(notebook: NotebookNode, values: Mapping[str, Value]) -> NotebookNode:
-    """A copy with papermill's cell of overrides after its ``parameters`` cell."""
+    """A copy with papermill's cell of overrides after its ``parameters`` cell.
+
+    A notebook that an earlier run saved keeps that run's values, unless they are given anew.
+    """
     notebook = deepcopy(notebook)
     if not values:
         return notebook
@@ -57,7 +85,45 @@ def with_values(notebook: NotebookNode, values: Mapping[str, Value]) -> Notebook
     changed: NotebookNode = parameterize_notebook(
         notebook, dict(values), kernel_name="python3", language="python"
     )
+    cell = next(filter(_is_injected, changed.cells))
+    earlier = (old.source for old in filter(_is_injected, notebook.cells))
+    cell.source = "\n".join([*earlier, cell.source])
     return changed
+
+
+def _is_injected(cell: NotebookNode) -> bool:
+    return "injected-parameters" in cell.metadata.get("tags", [])
+
+
+def _overrides(notebook: NotebookNode) -> list[str]:
+    cells = filter(_is_injected, notebook.cells)
+    return sorted(line for cell in cells for line in cell.source.splitlines())
+
+
+def _shown(notebook: NotebookNode) -> set[str]:
+    roles = ("figure", "table")
+    return {name for role in roles for name, _ in outputs_in_role(notebook.cells, role)}
+
+
+def _unlisted_results(saved: Path, chapter: NotebookNode) -> list[str]:
+    """The files of a run with the same values, from before ``run`` wrote a manifest.
+
+    Its figures and tables lie beside it, which tells it from a reader's copy of the chapter.
+    """
+    if not saved.is_file() or (saved.parent / MANIFEST).exists():
+        return []
+    try:
+        earlier = read_notebook(saved)
+    except InputError:
+        return []
+    exports = [
+        name + suffix
+        for role, suffixes in _FIRST_EXPORTS.items()
+        for name, _ in outputs_in_role(earlier.cells, role)
+        for suffix in suffixes
+    ]
+    whole = exports and all((saved.parent / name).is_file() for name in exports)
+    return [saved.name, *exports] if whole and _overrides(earlier) == _overrides(chapter) else []
 
 
 def _fill_quotations(notebook: NotebookNode) -> None:

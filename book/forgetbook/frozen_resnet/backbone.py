@@ -1,6 +1,7 @@
 """A frozen, pretrained ResNet-18 as a map from each image, alone, to 512 numbers."""
 
 import hashlib
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -18,6 +19,7 @@ MODEL = "timm/resnet18.a1_in1k"
 WEIGHTS_SHA256 = "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"
 FORMAT_VERSION = 1
 PIECE = 1000
+_WEIGHTS = "model.safetensors"
 _BATCH = 125
 # ImageNet's channel statistics, from the model's card. None is estimated from our images.
 _MEAN = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1)
@@ -25,14 +27,20 @@ _DEVIATION = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
 
 
 def download_weights() -> dict[str, Tensor]:
-    """The published weights (47 MB), from the Hugging Face hub or its local cache."""
+    """The published weights (47 MB), from ``FORGETLIB_DATA``, or the hub and its local cache."""
     from huggingface_hub import hf_hub_download
     from safetensors.torch import load
 
-    try:
-        content = Path(hf_hub_download(MODEL, "model.safetensors")).read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot download {MODEL} ({type(error).__name__})") from error
+    folder = os.environ.get("FORGETLIB_DATA")
+    if not (folder and (path := Path(folder, _WEIGHTS).expanduser()).is_file()):
+        try:
+            path = Path(hf_hub_download(MODEL, _WEIGHTS))  # it retries by itself
+        except Exception as error:  # its HTTP library's errors share no other base with OSError
+            raise InputError(
+                f"cannot download {MODEL} ({type(error).__name__}); put its {_WEIGHTS} beside "
+                "CIFAR-10, in the folder that FORGETLIB_DATA names"
+            ) from error
+    content = path.read_bytes()
     if hashlib.sha256(content).hexdigest() != WEIGHTS_SHA256:
         raise InputError(f"the weights of {MODEL} are not those that the book used")
     return load(content)

@@ -13,5 +13,8 @@ def kernel(function: Function) -> Function:
 
     Fused multiply-add is the only liberty taken with the arithmetic.
     """
-    compile_it = numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
-    return cast(Function, compile_it(function))
+    options = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
+    try:
+        return cast(Function, numba.njit(function, cache=True, **options))
+    except RuntimeError:  # no folder for the cache can be written, so every process compiles
+        return cast(Function, numba.njit(function, **options))

@@ -8,7 +8,9 @@ import numpy as np
 
 from forgetlib.arrays import Floats
 from forgetlib.convex.problems.problem import Batch, Problem, require_scales
-from forgetlib.errors import InputError, require_count, require_fraction
+from forgetlib.errors import InputError, require_at_most, require_count, require_fraction
+
+_MOST_DIMENSIONS = 10**9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +37,7 @@ class Synthetic(Problem):
 
     def __post_init__(self) -> None:
         require_count(2, dim=self.dim)
+        require_at_most(_MOST_DIMENSIONS, dim=self.dim)
         if self.dim % 2:
             raise InputError(f"dim must be even, not {self.dim}")
         require_fraction(forget_fraction=self.forget_fraction)

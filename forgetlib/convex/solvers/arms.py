@@ -16,11 +16,19 @@ from forgetlib.convex.solvers.rules import UpdateRule
 from forgetlib.convex.solvers.runner import Averaging
 from forgetlib.convex.solvers.schedules import Plan
 from forgetlib.convex.solvers.simulate import Leg, Score, simulate
-from forgetlib.errors import require_choice, require_count, require_positive
+from forgetlib.errors import (
+    MOST_JOBS,
+    require_at_most,
+    require_choice,
+    require_count,
+    require_positive,
+)
 from forgetlib.seeds import stream
 
 RETRAINING = np.nan
 """In place of a kappa: the arm that starts from 0."""
+# Beyond any memory already, and low enough that no array's size or cost overflows.
+_MOST_RUNS = _LARGEST_BATCH = 10**8
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -44,6 +52,9 @@ class Arms:
     def __post_init__(self) -> None:
         require_positive(sensitivity=self.sensitivity)
         require_count(1, runs=self.runs, batch_size=self.batch_size, jobs=self._threads)
+        require_at_most(MOST_JOBS, jobs=self.jobs or 1)
+        require_at_most(_MOST_RUNS, runs=self.runs)
+        require_at_most(_LARGEST_BATCH, batch_size=self.batch_size)
 
     def following(self, rule: UpdateRule, averaging: Averaging) -> Floats:
         """The scores ``(runs, arms, checkpoints)`` when every arm applies ``rule``."""
@@ -72,7 +83,8 @@ class Arms:
     def _horizon(self) -> Floats:
         problem = self.problem
         retrain, unlearn = (replace(self, kappas=part) for part in np.split(self.kappas, [1]))
-        distances = self.sensitivity * np.sqrt(1 + problem.dim * unlearn.kappas**2)
+        with np.errstate(over="ignore"):  # the plan caps a distance at the ball's diameter
+            distances = self.sensitivity * np.sqrt(1 + problem.dim * unlearn.kappas**2)
         parts = (
             retrain._scores(schedules.decreasing_plan(problem)),
             unlearn._scores(lambda horizon: schedules.horizon_plan(problem, distances, horizon)),

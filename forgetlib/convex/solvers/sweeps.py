@@ -12,9 +12,11 @@ from forgetlib.convex.solvers.noise import checked_kappas
 from forgetlib.convex.solvers.rules import UpdateRule
 from forgetlib.convex.solvers.runner import Averaging
 from forgetlib.convex.solvers.schedules import log_steps
-from forgetlib.errors import InputError, require_count
+from forgetlib.errors import InputError, require_at_most, require_count
 from forgetlib.measure import CostCurves, PhaseDiagram, phase_diagram
 from forgetlib.measure.diagram import grid
+
+_MOST_STEPS = 10**10  # times the largest batch, it still fits a 64-bit count
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +70,7 @@ def sweep(
     ['efficient', 'trivial']
     """
     require_count(1, max_steps=max_steps)
+    require_at_most(_MOST_STEPS, max_steps=max_steps)
     if rule is None and averaging != "last":
         raise InputError("averaging applies only to a rule: a schedule has its own output")
     if rule is not None and (schedule != "horizon" or step is not None):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from forgetlib.deep.study.design import TUNING_SEED, Protocol, Run, parse_protocol
 from forgetlib.errors import InputError
-from forgetlib.files import output_folder, replacing, write_text
+from forgetlib.files import replacing, replacing_together, write_text
 
 FORMAT_VERSION = 1
 _KEYS = [key.name for key in fields(Run)]
@@ -83,19 +83,18 @@ class Record:
         return pd.DataFrame(rows, columns=_KEYS + _NUMBERS)
 
     def save(self, folder: str | Path) -> None:
-        """Write ``runs.csv``, ``margins.npz`` and ``manifest.json``."""
-        folder = output_folder(Path(folder))
+        """Write ``runs.csv``, ``margins.npz`` and ``manifest.json``: all three, or none."""
         margins = np.concatenate([outcome.margins for outcome in self._outcomes])
-        with replacing(folder / "margins.npz") as temporary:
-            np.savez_compressed(temporary, margins=margins)
-        write_text(folder / "runs.csv", self.runs.to_csv(index=False, lineterminator="\n"))
         manifest = {
             "format_version": FORMAT_VERSION,
             **self.about,
             "protocol": asdict(self.protocol),
         }
         text = json.dumps(manifest, indent=2, default=lambda number: number.item())
-        write_text(folder / "manifest.json", text + "\n")
+        with replacing_together(Path(folder)) as new:
+            np.savez_compressed(new / "margins.npz", margins=margins)
+            write_text(new / "runs.csv", self.runs.to_csv(index=False, lineterminator="\n"))
+            write_text(new / "manifest.json", text + "\n")
 
 
 def outcomes_of(record: Record) -> tuple[Outcome, ...]:

@@ -15,7 +15,7 @@ from forgetlib.arrays import Bools, Floats
 from forgetlib.deep.study.design import protocol_fields
 from forgetlib.deep.study.paired.design import ForgetDesign, PairedProtocol, PairedRun
 from forgetlib.errors import InputError
-from forgetlib.files import output_folder, replacing, write_text
+from forgetlib.files import output_folder, replacing_together, write_text
 
 FORMAT_VERSION = 2
 Cell = tuple[str, str]
@@ -76,8 +76,11 @@ class PairedRecord:
         return np.asarray(self.results[run].scores.get(cell[1], diverged), dtype=np.float64)
 
     def save(self, folder: str | Path) -> None:
-        """Write ``scores.npz``, ``manifest.json`` and ``runs.csv``."""
+        """Write ``scores.npz``, ``manifest.json`` and ``runs.csv``: all three, or none."""
         folder, arrays = output_folder(Path(folder)), dict[str, Any]()
+        taken = [name for name in ("scores.npz", "runs.csv") if (folder / name).exists()]
+        if taken and not (folder / "manifest.json").exists():
+            raise InputError(f"{folder / taken[0]} belongs to no record: choose another folder")
         for (case, pool), design in self.designs.items():
             arrays[f"retained/{case}/{pool}"] = design.retained.astype(np.int32)
             arrays[f"candidates/{case}/{pool}"] = design.candidates.astype(np.int32)
@@ -93,13 +96,10 @@ class PairedRecord:
             "tuning": self.tuning,
         }
         text = json.dumps(manifest, indent=2, default=lambda number: number.item())
-        # A run counts once it has a row, so a kill between two of these leaves a whole record.
-        with replacing(folder / "scores.npz") as temporary:
-            np.savez_compressed(temporary, **arrays)
-        if not (folder / "runs.csv").exists():
-            write_text(folder / "runs.csv", self.runs[:0].to_csv(index=False, lineterminator="\n"))
-        write_text(folder / "manifest.json", text + "\n")
-        write_text(folder / "runs.csv", self.runs.to_csv(index=False, lineterminator="\n"))
+        with replacing_together(folder) as new:
+            np.savez_compressed(new / "scores.npz", **arrays)
+            write_text(new / "runs.csv", self.runs.to_csv(index=False, lineterminator="\n"))
+            write_text(new / "manifest.json", text + "\n")
 
 
 def read_paired_record(folder: Path) -> PairedRecord:

@@ -1,5 +1,6 @@
 """Running or resuming a study of either kind."""
 
+import hashlib
 import json
 from dataclasses import asdict
 from functools import partial
@@ -11,18 +12,26 @@ from forgetlib.deep.methods.request import Request
 from forgetlib.deep.models import ResNet
 from forgetlib.deep.records.format1 import Outcome, Record, make_record
 from forgetlib.deep.records.format2 import PairedRecord
-from forgetlib.deep.records.reading import stored_format
 from forgetlib.deep.study.campaign import Campaign, Store
 from forgetlib.deep.study.checks import check_arms
 from forgetlib.deep.study.datasets import check_device, load_examples, study_bench
 from forgetlib.deep.study.design import TRAIN_SIZES, Run, Study
 from forgetlib.deep.study.execution import Weights, one_thread
-from forgetlib.deep.study.fingerprints import changes_since, code_fingerprint, data_fingerprint
+from forgetlib.deep.study.fingerprints import code_fingerprint, data_fingerprint
+from forgetlib.deep.study.folder import (
+    SAVED_RUNS,
+    note_fingerprints,
+    outdated_tables,
+    require_resumable,
+    result_names,
+    save_record,
+    take_over,
+)
 from forgetlib.deep.study.paired.design import PairedStudy
 from forgetlib.deep.study.paired.images import run_paired_study
-from forgetlib.deep.study.workers import open_workers
-from forgetlib.errors import InputError, require_count
-from forgetlib.files import output_folder, package_versions, write_text
+from forgetlib.deep.study.workers import Workers, open_workers
+from forgetlib.errors import InputError, WorkerError, require_count
+from forgetlib.files import output_folder, package_versions, require_no_folders
 
 
 def run_study(
@@ -34,42 +43,75 @@ def run_study(
     scheduler: str | None = None,
     progress: bool = False,
     allow_changes: bool = False,
+    overwrite: bool = False,
 ) -> Record | PairedRecord:
     """Run or resume ``study``, and write its record to ``out``.
 
     Finished work is saved as it ends, and is never repeated. Runs go to ``jobs`` local workers or,
     if ``scheduler`` is the address of one, to every worker of a dask cluster. Resuming is refused
-    if the data or a method's code has changed, unless ``allow_changes`` is set.
+    if the data or a method's code has changed, unless ``allow_changes`` is set. With ``overwrite``,
+    a study that cannot resume starts afresh, and replaces the folder's results once it is finished.
     """
     require_count(1, jobs=jobs)
     check_arms(study.protocol, METHODS, min(case.train_size for case in study.cases))
-    out = output_folder(Path(out))
+    folder = out = output_folder(Path(out))
+    require_no_folders(out, result_names(study))
     if scheduler is None:
         check_device(device)
-    with open_workers(jobs, scheduler) as workers:
-        # On a worker, which has the data. Any download, or refusal, happens once and at once.
-        (made_with,) = workers(_fingerprints, [(study,)])
-        if isinstance(study, PairedStudy):
-            return run_paired_study(
-                study,
-                out,
-                workers,
-                made_with,
-                device=device,
-                allow_changes=allow_changes,
-                progress=progress,
-            )
-        if stored_format(out) == 2:
-            raise InputError(f"{out} holds a paired study: choose another folder")
-        store = study_store(study, output_folder(out / "runs"))
-        _note_fingerprints(store.folder, made_with, allow_changes)
-        execute = partial(execute_in_study, study, device)
-        campaign = Campaign(study.protocol, execute, store, workers, progress)
-        outcomes = campaign.complete([case.name for case in study.cases], study.forget_fractions)
+    try:
+        with open_workers(jobs, scheduler) as workers:
+            # On a worker, which has the data. Any download, or refusal, happens once and at once.
+            (made_with,) = workers(_fingerprints, [(study,)])
+            try:
+                require_resumable(study, out, made_with, allow_changes)
+            except InputError:
+                if not overwrite:
+                    raise
+                key = hashlib.sha256(json.dumps([repr(study), made_with]).encode()).hexdigest()
+                folder = output_folder(out / f"unfinished-{key[:8]}")
+            record = _complete(study, folder, workers, made_with, device, allow_changes, progress)
+    except WorkerError as error:
+        kept = "seeds" if isinstance(study, PairedStudy) else "runs"
+        raise WorkerError(
+            f"{error}. The {kept} saved in {folder} are kept, and the study resumes from them"
+        ) from error
+    if folder != out:
+        take_over(record, folder, out)
+    return record
+
+
+def _complete(
+    study: Study | PairedStudy,
+    out: Path,
+    workers: Workers,
+    made_with: dict[str, str],
+    device: str,
+    allow_changes: bool,
+    progress: bool,
+) -> Record | PairedRecord:
+    outdated = outdated_tables(study, out)
+    if isinstance(study, PairedStudy):
+        for name in outdated:  # now, because this kind of record changes with every seed
+            (out / name).unlink(missing_ok=True)
+        return run_paired_study(
+            study,
+            out,
+            workers,
+            made_with,
+            device=device,
+            allow_changes=allow_changes,
+            progress=progress,
+        )
+    store = study_store(study, output_folder(out / SAVED_RUNS))
+    note_fingerprints(store.folder, made_with)
+    execute = partial(execute_in_study, study, device)
+    campaign = Campaign(study.protocol, execute, store, workers, progress)
+    outcomes = campaign.complete([case.name for case in study.cases], study.forget_fractions)
     about = {key: value for key, value in asdict(study).items() if key != "protocol"}
     about |= {"device": device, "versions": package_versions("torch")}
     record = make_record(study.protocol, about, outcomes)
-    record.save(out)
+    require_resumable(study, out, made_with, allow_changes)  # another job may have come meanwhile
+    save_record(record, out, outdated)
     return record
 
 
@@ -98,10 +140,3 @@ def _fingerprints(study: Study | PairedStudy) -> dict[str, str]:
     }
     names = [arm.method for arm in study.protocol.arms]
     return found | {f"the code of {name}": code_fingerprint(METHODS[name]) for name in names}
-
-
-def _note_fingerprints(folder: Path, now: dict[str, str], allow_changes: bool) -> None:
-    path = folder / "fingerprints.json"
-    then = json.loads(path.read_text(encoding="utf-8"))["fingerprints"] if path.exists() else {}
-    changes_since(then, now, allowed=allow_changes, folder=folder)
-    write_text(path, json.dumps({"format_version": 1, "fingerprints": then | now}, indent=2) + "\n")

@@ -1,13 +1,21 @@
 """Where runs are carried out: in this process, in local workers or on a dask cluster."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from joblib import Parallel, delayed
 
-from forgetlib.errors import InputError, require_count, require_extra
+from forgetlib.errors import (
+    MOST_JOBS,
+    InputError,
+    WorkerError,
+    require_at_most,
+    require_count,
+    require_extra,
+)
 
 Workers = Callable[[Callable[..., Any], Sequence[tuple[Any, ...]]], Iterator[Any]]
 """``workers(function, calls)`` yields ``function(*call)`` for each call, as they finish."""
@@ -18,10 +26,16 @@ _CONNECT_SECONDS = 10
 def local_workers(jobs: int = 1) -> Workers:
     """This process, or ``jobs`` others."""
     require_count(1, jobs=jobs)
+    require_at_most(MOST_JOBS, jobs=jobs)
 
     def run(function: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> Iterator[Any]:
         parallel = Parallel(jobs, return_as="generator_unordered", batch_size=1)
-        yield from parallel(delayed(function)(*call) for call in calls)
+        try:
+            yield from parallel(delayed(function)(*call) for call in calls)
+        except BrokenExecutor as error:
+            raise WorkerError(
+                "a worker died, perhaps for lack of memory: try fewer --jobs"
+            ) from error
 
     return run
 
@@ -53,16 +67,23 @@ def _on_cluster(
     client: Any, function: Callable[..., Any], calls: Sequence[tuple[Any, ...]]
 ) -> Iterator[Any]:
     """The function and the arguments may hold weights or data, so each is sent once, as data."""
-    from distributed import as_completed
+    from distributed import KilledWorker, as_completed
+    from distributed.comm import CommClosedError
 
     parts = {id(part): part for call in calls for part in (function, *call)}
-    sent = {key: client.scatter(_Parcel(part), hash=False) for key, part in parts.items()}
-    futures = [
-        client.submit(_call, *(sent[id(part)] for part in (function, *call)), pure=False)
-        for call in calls
-    ]
-    for future in as_completed(futures, loop=client.loop):  # type: ignore[no-untyped-call]
-        yield future.result()
+    try:
+        sent = {key: client.scatter(_Parcel(part), hash=False) for key, part in parts.items()}
+        futures = [
+            client.submit(_call, *(sent[id(part)] for part in (function, *call)), pure=False)
+            for call in calls
+        ]
+        for future in as_completed(futures, loop=client.loop):  # type: ignore[no-untyped-call]
+            yield future.result()
+    # Dask cancels the runs whose data a dead worker held, and times out when none is left.
+    except (KilledWorker, CancelledError, CommClosedError, TimeoutError) as error:
+        raise WorkerError(
+            "a worker of the cluster, or its scheduler, died or was cut off"
+        ) from error
 
 
 class _Parcel:
