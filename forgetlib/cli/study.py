@@ -7,7 +7,6 @@ import typer
 
 from forgetlib.cli.results import Overwrite
 from forgetlib.errors import MOST_JOBS, require_at_most, require_count, require_extra
-from forgetlib.files import replacing_together, require_writable, write_text
 
 
 def study(
@@ -32,6 +31,8 @@ def study(
     overwrite: Overwrite = False,
 ) -> None:
     """Measure the complexity ratio of a ResNet, or resume the measurement."""
+    from forgetlib.files import replacing_together, require_writable, write_text
+
     require_extra("deep", "torch")
     require_count(1, jobs=jobs)
     require_at_most(MOST_JOBS, jobs=jobs)

@@ -82,11 +82,11 @@ def with_values(notebook: NotebookNode, values: Mapping[str, Value]) -> Notebook
     notebook.metadata["papermill"] = {}  # papermill expects this entry, and tags on every cell
     for cell in notebook.cells:
         cell.metadata.setdefault("tags", [])
+    earlier = [old.source for old in filter(_is_injected, notebook.cells)]
     changed: NotebookNode = parameterize_notebook(
         notebook, dict(values), kernel_name="python3", language="python"
     )
     cell = next(filter(_is_injected, changed.cells))
-    earlier = (old.source for old in filter(_is_injected, notebook.cells))
     cell.source = "\n".join([*earlier, cell.source])
     return changed
 

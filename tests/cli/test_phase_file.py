@@ -63,7 +63,6 @@ def test_a_built_in_source_prints_a_verdict_too(tmp_path, capsys):
         ("clean.csv --target Art --forget-rows 1 --forget-fraction 0.01", "not both"),
         ("clean.csv --target Art --encoding ascii", "not valid ascii"),
         ("clean.csv --target Art --no-header", "no column 'Art'"),
-        ("out/phase.csv --target Art", "overwrite"),
     ],
 )
 def test_bad_input_is_one_line_and_status_2(arguments, cause, clean, monkeypatch, capsys):
@@ -92,7 +91,17 @@ def test_the_flags_reach_the_problem(arguments, rows, forgotten, dim, tmp_path, 
 
 def test_the_verdict_is_tuned_unless_a_schedule_is_named(tmp_path, capsys):
     command = "phase breast_cancer --target target --forget-fraction 0.001 --epsilon 8"
-    rest = ["--excess", "0.02", "--runs", "8", "--max-steps", "300", "--out", str(tmp_path)]
+    rest = [
+        "--excess",
+        "0.02",
+        "--runs",
+        "8",
+        "--max-steps",
+        "300",
+        "--out",
+        str(tmp_path),
+        "--overwrite",
+    ]
     reports = []
     for schedule in ([], ["--schedule", "tuned"], ["--schedule", "constant"]):
         assert main([*command.split(), *rest, *schedule]) == 0
@@ -107,3 +116,11 @@ def test_a_delta_near_one_in_n_gets_a_warning(delta, warned, clean, tmp_path, ca
     arguments = ["--target", "Art", "--delta", delta, *QUICK, "--out", str(tmp_path / "out")]
     assert main(["phase", str(clean), *arguments]) == 0
     assert ("1/n" in capsys.readouterr().out) == warned
+
+
+def test_the_table_itself_is_not_overwritten(clean, tmp_path, capsys):
+    table = clean.rename(tmp_path / "phase.csv")
+    assert (
+        main(["phase", str(table), "--target", "Art", "--out", str(tmp_path), "--overwrite"]) == 2
+    )
+    assert "overwrite the input" in capsys.readouterr().err

@@ -36,15 +36,31 @@ def release(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def archive(release, tmp_path, monkeypatch):
+def faults():
+    """What the server does in place of its next answers."""
+    return []
+
+
+@pytest.fixture
+def archive(release, faults, tmp_path, monkeypatch):
+    class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if not faults:
+                super().do_GET()
+            elif faults.pop() == "busy":
+                self.send_error(503)
+            else:
+                self.rfile.read()  # silent, until the client hangs up
+
     path = release.parent / "release.tar.gz"
     with tarfile.open(path, "w:gz") as members:
         members.add(release, release.name)
-    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=path.parent))
+    server = HTTPServer(("127.0.0.1", 0), partial(Handler, directory=path.parent))
     threading.Thread(target=partial(server.serve_forever, 0.01), daemon=True).start()
     monkeypatch.setattr(cifar10, "URL", f"http://127.0.0.1:{server.server_port}/{path.name}")
     monkeypatch.setattr(cifar10, "ARCHIVE_SHA256", sha256(path))
     monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache" / name)
+    monkeypatch.setattr("pooch.core.time.sleep", lambda seconds: None)
     monkeypatch.delenv("FORGETLIB_DATA")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     yield path
@@ -102,6 +118,22 @@ def test_a_failed_download_says_what_to_do(archive):
     archive.unlink()
     with pytest.raises(InputError, match=r"cannot download .* FORGETLIB_DATA"):
         load_cifar10()
+
+
+def test_a_busy_server_is_asked_again(archive, faults):
+    faults += ["busy"] * 3
+    assert len(load_cifar10().test_labels) == 2
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("busy", "503"), ("silent", "timed out")])
+def test_a_server_that_keeps_failing_is_tried_four_times(
+    archive, faults, monkeypatch, fault, cause
+):
+    monkeypatch.setattr(cifar10, "_PATIENCE_SECONDS", 0.05 if fault == "silent" else 30)
+    faults += [fault] * 4
+    with pytest.raises(InputError, match=f"{cause}.*FORGETLIB_DATA"):
+        load_cifar10()
+    assert fault == "silent" or not faults  # a silent server may lag behind its client
 
 
 def test_the_real_release_has_balanced_classes(cifar):

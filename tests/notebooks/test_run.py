@@ -1,9 +1,12 @@
 import json
+from pathlib import Path
 
 import pytest
+from nbformat.v4 import new_code_cell, new_notebook, new_output
 
 from forgetlib.cli import main
-from forgetlib.notebooks.execute import read_notebook
+from forgetlib.notebooks import rerun
+from forgetlib.notebooks.execute import read_notebook, write_notebook
 from forgetlib.notebooks.parameters import check_values, read_parameters, read_values
 
 MEANT = {"rate": 1e-5, "points": 10, "scales": [1e-5, 3.0], "logarithmic": False, "label": "no"}
@@ -67,6 +70,8 @@ def test_a_file_means_what_it_says(declared, tmp_path, name, text, encoding):
         ("decay -f list.yml", "'name: value'"),
         ("decay -f broken.json", "not valid YAML or JSON"),
         ("", "give a chapter"),
+        ("copies/decay.ipynb", "there is no file copies/decay.ipynb"),
+        ("./broken.json", "not a Jupyter notebook"),
     ],
 )
 def test_bad_input_is_refused_before_anything_starts(
@@ -101,7 +106,8 @@ def test_a_run_saves_the_notebook_figures_and_tables(small_book, tmp_path, capsy
     assert main(["run", "decay", *pairs, "-f", str(tmp_path / "p.yml"), "--out", str(out)]) == 0
 
     names = ["curve.pdf", "curve.png", "decay.ipynb", "values.csv", "values.tex"]
-    assert sorted(path.name for path in out.iterdir()) == names
+    listed = json.loads((out / "manifest.json").read_text())["files"]
+    assert set(names) <= listed.keys() == {path.name for path in out.iterdir()} - {"manifest.json"}
     assert (out / "curve.pdf").read_bytes().startswith(b"%PDF")
     rows = (out / "values.csv").read_text().splitlines()
     assert rows[1:] == [r'"a ""b""=\c",0.001', r'"a ""b""=\c",0.03']
@@ -130,3 +136,74 @@ def test_a_failed_run_leaves_earlier_results(small_book, tmp_path, capfd, ending
     assert report == cause if status == 2 else cause in report
     assert list(earlier.parent.iterdir()) == [earlier]
     assert earlier.read_text() == "earlier"
+
+
+WRITES_A_FILE = """\
+import os, pathlib
+pathlib.Path(os.environ["FORGETLIB_EXPORT"], "mine.txt").write_text("from my copy");"""
+
+
+def test_a_file_named_like_a_chapter_is_the_one_that_runs(
+    small_book, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    write_notebook(tmp_path / "decay.ipynb", new_notebook(cells=[new_code_cell(WRITES_A_FILE)]))
+    assert main(["run", "decay.ipynb", "--out", ".", "--overwrite"]) == 2
+    assert "overwrite the input" in capsys.readouterr().err
+
+    result = tmp_path / "out" / "mine.txt"  # of a kind that no check could foresee
+    result.parent.mkdir()
+    result.write_text("my notes")
+    assert main(["run", "decay.ipynb", "--out", "out"]) == 2
+    assert list(result.parent.iterdir()) == [result] and result.read_text() == "my notes"
+    assert main(["run", "decay.ipynb", "--out", "out", "--overwrite"]) == 0
+    assert result.read_text() == "from my copy"
+
+
+def test_a_saved_notebook_keeps_its_values_when_it_gets_more(small_book):
+    notebook = read_notebook(small_book / "decay.ipynb")
+    for values in ({"rate": 0.1, "points": 6}, {"points": 8}):
+        notebook = rerun.with_values(notebook, values)
+    scope = {}
+    exec("\n".join(cell.source for cell in notebook.cells[1:-1]), scope)
+    assert (scope["rate"], scope["points"]) == (0.1, 8)
+
+
+@pytest.fixture
+def run_decay(small_book, tmp_path, monkeypatch):
+    """Runs the chapter into ``out`` without a kernel: it shows one table."""
+
+    def execute(notebook, name, environment):
+        notes = {"forgetlib": {"role": "table", "name": "values"}}
+        notebook.cells[-1].outputs = [new_output("display_data", {}, metadata=notes)]
+        for suffix in (".csv", ".tex"):
+            Path(environment["FORGETLIB_EXPORT"], "values" + suffix).write_text("1")
+        return notebook
+
+    monkeypatch.setattr(rerun, "execute", execute)
+    monkeypatch.chdir(tmp_path)
+    return lambda words, chapter="decay": main(["run", chapter, *words.split(), "--out", "out"])
+
+
+def test_only_the_same_values_code_and_data_are_the_same_job(run_decay, small_book):
+    Path("data.csv").write_text("1")
+    assert run_decay("-p rate 0.1 -p label data.csv") == 0
+    assert run_decay("-p label data.csv -p rate 1e-1", "decay.ipynb") == 0
+    assert run_decay("-p rate 0.2 -p label data.csv") == 2
+    edited = read_notebook(small_book / "decay.ipynb")
+    edited.cells[-1].source += "\nmore = 1"
+    Path("copy").mkdir()
+    write_notebook(Path("copy/decay.ipynb"), edited)
+    assert run_decay("-p rate 0.1 -p label data.csv", "copy/decay.ipynb") == 2
+    Path("data.csv").write_text("2")
+    assert run_decay("-p rate 0.1 -p label data.csv") == 2
+
+
+def test_a_run_from_before_there_were_manifests_may_be_repeated(run_decay):
+    assert run_decay("-p rate 0.1") == 0
+    Path("out/manifest.json").unlink()
+    assert run_decay("-p rate 0.2") == 2
+    assert run_decay("-p rate 0.1") == 0
+    for name in ("manifest.json", "values.csv", "values.tex"):
+        Path("out", name).unlink()
+    assert run_decay("-p rate 0.1") == 2  # alone, the notebook may be a reader's own copy

@@ -43,7 +43,9 @@ forgetlib.convex.sweep = altered_sweep
 
 @pytest.fixture(scope="module")
 def executed():
-    return execute(new_notebook(cells=[new_code_cell(CHAPTER)]), "chapter", ONE_THREAD)
+    # The second cell's value is shown, and the third's is hidden by its semicolon.
+    cells = [new_code_cell(source) for source in (CHAPTER, "1 + 1", "2 + 2;")]
+    return execute(new_notebook(cells=cells), "chapter", ONE_THREAD)
 
 
 @pytest.fixture
@@ -67,6 +69,7 @@ def validate(tmp_path, pytestconfig):
 
 
 def test_one_changed_number_in_the_librarys_result_fails(notebook, validate, tmp_path):
+    assert [len(cell.outputs) for cell in notebook.cells[1:]] == [1, 0]
     unchanged = validate(notebook)
     assert unchanged.returncode == 0, unchanged.stdout
 

@@ -1,0 +1,199 @@
+"""The rule for ``--out``, which every command shares."""
+
+import json
+import os
+import resource
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from forgetlib.cli import main
+from forgetlib.data.scores import draw_halves
+
+RELEASED = Path(__file__).parents[1] / "released" / "34aaa34" / "folders"
+JOBS = {
+    "phase": "phase synthetic --runs 2 --max-steps 10",
+    "ratio": "ratio log.csv --excess 0.5",
+    "audit": "audit scores.csv",
+    "halves": "halves --candidates 200 --seeds 2",
+}
+
+
+@pytest.fixture(autouse=True)
+def _inputs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(RELEASED / "ratio" / "log.csv", ".")
+    scores = draw_halves(50, 2).assign(score=np.arange(100) % 7, excess=0.1)
+    scores.assign(method="mine").to_csv("scores.csv", index=False)
+    with_costs = scores.assign(method="mine", cost=1).to_csv(index=False)
+    with_costs += scores.assign(method="retrain", cost=5).to_csv(index=False, header=False)
+    Path("costs.csv").write_text(with_costs)
+
+    def sketch(figure, stem):  # drawing would take most of these tests' time
+        for suffix in (".png", ".pdf"):
+            stem.with_suffix(suffix).write_text(suffix)
+
+    monkeypatch.setattr("forgetlib.plots.style.save_figure", sketch)
+    monkeypatch.setattr("matplotlib.figure.Figure.get_layout_engine", lambda figure: None)
+
+
+def run(words):
+    return main([*words.split(), "--out", "out"])
+
+
+def held():
+    return {path.name: path.read_bytes() for path in Path("out").iterdir()}
+
+
+def refused(words, capsys):
+    """The one line of a refusal that changed nothing."""
+    before = held()
+    assert run(words) == 2
+    assert held() == before
+    (line,) = capsys.readouterr().err.splitlines()
+    return line
+
+
+@contextmanager
+def largest_file(size):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@pytest.mark.parametrize("command", JOBS)
+def test_the_same_job_may_return_and_another_needs_overwrite(command, capsys):
+    assert run(JOBS[command]) == run(JOBS[command]) == 0
+    Path("out/notes.txt").write_text("mine")
+    assert "differs in seed" in refused(f"{JOBS[command]} --seed 1", capsys)
+    other = JOBS["audit" if command == "halves" else "halves"]
+    assert f"from forgetlib {command}" in refused(other, capsys)
+    assert run(f"{JOBS[command]} --seed 1 --overwrite") == 0
+    manifest = json.loads(held()["manifest.json"])
+    assert manifest["seed"] == 1
+    assert held().keys() == {*manifest["files"], "manifest.json", "notes.txt"}
+
+
+@pytest.mark.parametrize("command", JOBS)
+@pytest.mark.parametrize("name", ["manifest.json", "{}.csv"])
+def test_a_readers_file_is_kept(command, name, capsys):
+    Path("out").mkdir()
+    Path("out", name.format(command)).write_text('{"name": "mine"}')
+    assert "not written by this job" in refused(JOBS[command], capsys)
+
+
+def test_a_result_that_was_edited_is_kept(capsys):
+    assert run(JOBS["audit"]) == 0
+    Path("out/audit.csv").write_text("with my remarks")
+    assert "changed since" in refused(JOBS["audit"], capsys)
+    assert run(f"{JOBS['audit']} --overwrite") == 0
+
+
+def test_an_input_counts_by_its_contents_and_its_name_in_the_results(capsys):
+    Path("a.csv").write_text("cost,excess\n0,1\n9,0.1\n")
+    Path("b.csv").write_text("cost,excess\n0,1\n3,0.1\n")
+    assert run("ratio retrain=a.csv mine=b.csv") == 0
+    Path("b.csv").rename("c.csv")
+    assert run("ratio retrain=./a.csv mine=c.csv") == 0
+    assert "differs in names" in refused("ratio mine=a.csv retrain=c.csv", capsys)
+    Path("c.csv").write_text("cost,excess\n0,1\n4,0.1\n")
+    assert "input was different" in refused("ratio retrain=a.csv mine=c.csv", capsys)
+
+
+def test_not_even_overwrite_replaces_an_input(capsys):
+    Path("out").mkdir()
+    shutil.copy("scores.csv", "out/audit.csv")
+    assert "overwrite the input" in refused("audit out/audit.csv --overwrite", capsys)
+
+
+def test_overwrite_removes_the_rest_of_a_set_that_it_breaks_and_no_other():
+    assert run(JOBS["halves"]) == run("audit costs.csv --overwrite") == 0
+    assert {"halves.csv", "diagram.csv", "audit.png"} <= held().keys()
+    assert run("audit scores.csv --overwrite") == 0
+    assert held().keys() == {"halves.csv", "audit.csv", "manifest.json"}
+
+
+def test_a_job_that_came_during_the_work_is_kept(monkeypatch, capsys):
+    monkeypatch.setattr("forgetlib.plots.logs.ratio_figure", lambda comparison: run(JOBS["halves"]))
+    monkeypatch.setattr("forgetlib.cli.ratio.save_figures", lambda *_, **figures: None)
+    assert run(JOBS["ratio"]) == 2
+    assert "from forgetlib halves" in capsys.readouterr().err
+    assert held().keys() == {"halves.csv", "manifest.json"}
+
+
+@pytest.mark.parametrize(("command", "change"), [("phase", "--runs 3"), ("ratio", "--target 1")])
+def test_a_folder_of_the_first_release_takes_its_job_again(command, change, capsys):
+    shutil.copytree(RELEASED / command, "out")
+    Path("out", f"{command}.csv").write_text("as it was then")
+    assert "another job" in refused(f"{JOBS[command]} {change}", capsys)
+    assert run(JOBS[command]) == 0
+
+
+@pytest.mark.parametrize("command", JOBS)
+def test_a_full_disk_leaves_the_earlier_set(command, capsys):
+    assert run(JOBS[command]) == 0
+    # Every file but the largest can still be written.
+    with largest_file(max(map(len, held().values())) * 3 // 4):
+        line = refused(f"{JOBS[command]} --seed 1 --overwrite", capsys)
+    assert "keeps what it held: File too large" in line
+
+
+def python(script, *arguments, **variables):
+    command = [sys.executable, "-c", script, *arguments]
+    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+
+
+def test_an_unwritable_folder_is_refused_before_the_work(tmp_path):
+    pytest.importorskip("papermill")
+    pytest.importorskip("torch")
+    tmp_path.chmod(0o755)
+    Path("locked").mkdir(0o555)
+    # Permissions do not bind root, but the imports may need it.
+    script = """
+import os, sys
+from forgetlib import files
+from forgetlib.cli import main
+
+probe = files.require_writable
+
+def probe_as_another_user(folder):
+    user = os.geteuid()
+    os.seteuid(user or 65534)
+    try:
+        probe(folder)
+    finally:
+        os.seteuid(user)
+
+files.require_writable = probe_as_another_user
+for job in sys.argv[1:]:
+    print(*(main([*job.split(), "--out", out]) for out in ("locked", "locked/new")))
+"""
+    # A command that went on to read its input would complain of that instead.
+    jobs = ["phase absent", "ratio absent", "audit absent", "study absent", "run setup"]
+    done = python(script, *jobs, JOBS["halves"])
+    assert done.stdout.split() == ["2"] * 12
+    assert done.stderr.count("as the output folder: Permission denied\n") == 12
+
+
+def test_a_kernel_runs_where_numba_can_keep_no_cache(tmp_path):
+    Path("__pycache__").touch()  # a file, in which not even root can make a folder
+    Path("doubling.py").write_text(
+        "from forgetlib.convex.problems.jit import kernel\n\n@kernel\ndef twice(x): return 2 * x"
+    )
+    nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], f"{tmp_path}/log.csv")
+    done = python("from doubling import twice; print(twice(2))", **nowhere)
+    assert (done.stdout, done.stderr) == ("4\n", "")
+
+
+def test_the_version_is_printed(capsys):
+    assert main(["--version"]) == 0
+    assert capsys.readouterr().out == f"forgetlib {version('forgetlib')}\n"
