@@ -47,11 +47,11 @@ def require_count(minimum: int, /, **numbers: int) -> None:
 
 
 def require_at_most(maximum: float, /, **numbers: float) -> None:
-    """No named number may exceed ``maximum`` in size."""
+    """No named number may exceed ``maximum``."""
     for name, value in numbers.items():
-        if abs(value) > maximum:
+        if value > maximum:
             limit = f"{maximum:,}" if isinstance(maximum, int) else maximum
-            raise InputError(f"{name} must be at most {limit} in size, not {value}")
+            raise InputError(f"{name} must be at most {limit}, not {value}")
 
 
 def require_choice(choices: Collection[str], /, **words: str) -> None:

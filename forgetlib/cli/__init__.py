@@ -48,6 +48,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _refuse(str(error))
     except MemoryError as error:
         return _refuse(f"these settings need more memory than there is. {error}")
+    except OverflowError as error:
+        return _refuse(f"a number is too large to work with: {error}")
     except WorkerError as error:
         return _refuse(str(error), _FAILED)
     except typer.TyperException as error:

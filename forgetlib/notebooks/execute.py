@@ -78,6 +78,8 @@ def execute(notebook: NotebookNode, name: str, environment: Mapping[str, str]) -
         except papermill.PapermillExecutionError as error:
             if error.ename == InputError.__name__:
                 raise InputError(error.evalue) from error
+            if error.ename.endswith(MemoryError.__name__):
+                raise MemoryError(error.evalue) from error
             if error.ename == ModuleNotFoundError.__name__ and "'torch'" in error.evalue:
                 require_extra("deep", "torch")
             raise BookError(f"the chapter {name} failed:{error}") from None

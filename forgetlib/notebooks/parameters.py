@@ -16,7 +16,7 @@ from typing import TypeAlias
 import yaml
 from nbformat import NotebookNode
 
-from forgetlib.errors import InputError, require_choice
+from forgetlib.errors import InputError, require_at_most, require_choice
 from forgetlib.notebooks.locations import suggest
 
 Scalar: TypeAlias = bool | int | float | str
@@ -26,6 +26,8 @@ _INTERVAL = re.compile(r"(even, )?in ([\[(])([^,]+), ([^,]+)([\])])")
 _CHOICE = "one of "
 _SWITCHES = {"true": True, "yes": True, "false": False, "no": False}
 _KINDS = {bool: "true or false", int: "whole number", float: "number", str: "text"}
+# Where a range has no upper end: beyond these, an array or a figure's axis would overflow.
+_LARGEST: dict[type, float] = {int: 10**9, float: 1e50}
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,8 @@ class Parameter:
             allowed = _lies_in(number, self.rule)
         if not allowed:
             raise InputError(f"{self.name} must be {self.rule}, not {text}")
+        if self.rule.endswith("inf)") and self.name != "seed":
+            require_at_most(_LARGEST[self.item_type], **{self.name: number})
         return number
 
     def _parse_number(self, text: str) -> float:

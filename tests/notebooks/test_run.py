@@ -62,6 +62,7 @@ def test_a_file_means_what_it_says(declared, tmp_path, name, text, encoding):
         ("decay -p points 3", "points must be even"),
         ("decay -p points 2.5", "points must be a whole number"),
         ("decay -p scales [1,0]", "scales must be in (0, inf), not 0"),
+        ("decay -p scales 1e308", "scales must be at most 1e+50"),
         ("decay -p scales []", "at least one value"),
         ("decay -p logarithmic maybe", "true or false"),
         ("decay -p ending badly", "one of well, refusal, crash"),
@@ -158,6 +159,12 @@ def test_a_file_named_like_a_chapter_is_the_one_that_runs(
     assert list(result.parent.iterdir()) == [result] and result.read_text() == "my notes"
     assert main(["run", "decay.ipynb", "--out", "out", "--overwrite"]) == 0
     assert result.read_text() == "from my copy"
+
+
+def test_a_notebook_that_lacks_memory_gets_one_line(tmp_path, capsys):
+    write_notebook(tmp_path / "big.ipynb", new_notebook(cells=[new_code_cell("bytes(2**62)")]))
+    assert main(["run", str(tmp_path / "big.ipynb"), "--out", str(tmp_path / "out")]) == 2
+    assert "more memory" in capsys.readouterr().err
 
 
 def test_a_saved_notebook_keeps_its_values_when_it_gets_more(small_book):

@@ -211,6 +211,7 @@ def test_every_method_runs_on_cuda(study, tmp_path):
         ('"train_size": 200', '"train_size": 2000', "only 900"),
         ("[0.1]", "[0.001]", "at least two"),
         ('"seeds": 2', '"seeds": 1', "seeds must be"),
+        ('"seeds": 2', f'"seeds": {10**30}', "too large"),
         ('"seeds"', '"sedes"', "sedes"),
         ('"fine_tune"', '"finetune"', "method must be one of"),
         ('"retrain"', '"salun"', "needs the arm retrain"),
