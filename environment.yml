@@ -6,10 +6,10 @@ channels:
 dependencies:
   - python=3.11
   - joblib>=1.4
-  - matplotlib-base>=3.9
+  - matplotlib-base>=3.10
   - numba>=0.61
   - numpy>=2.0
-  - pandas>=2.2
+  - pandas>=2.2.2
   - pooch>=1.8
   - pytorch-cpu>=2.4
   - scikit-learn>=1.6

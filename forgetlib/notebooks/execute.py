@@ -64,8 +64,9 @@ def execute(notebook: NotebookNode, name: str, environment: Mapping[str, str]) -
         @property
         def kernel_spec(self) -> KernelSpec:
             command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+            quiet = {"PYDEVD_DISABLE_FILE_VALIDATION": "1"}  # ipykernel 6's debugger would warn
             # At any lower level the kernel may report its own shutdown as an error.
-            return KernelSpec(argv=[*command, "--log-level=CRITICAL"], env=dict(environment))
+            return KernelSpec(argv=[*command, "--log-level=CRITICAL"], env={**quiet, **environment})
 
     notebook.metadata["kernelspec"] = _KERNEL
     with tempfile.TemporaryDirectory() as scratch:
