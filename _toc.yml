@@ -12,6 +12,7 @@ parts:
       - file: book/trivial
       - file: book/inefficient
       - file: book/efficient
+      - file: book/explorer
   - caption: Experiments
     chapters:
       - file: book/synthetic
@@ -45,4 +46,5 @@ parts:
       - file: book/reference/parameters
       - file: book/reference/performance
       - file: book/reference/development
+      - file: book/glossary
       - file: book/reference/bibliography
