@@ -68,7 +68,7 @@ def _on_cluster(
 ) -> Iterator[Any]:
     """The function and the arguments may hold weights or data, so each is sent once, as data."""
     from distributed import KilledWorker, as_completed
-    from distributed.comm import CommClosedError
+    from distributed.comm.core import CommClosedError
 
     parts = {id(part): part for call in calls for part in (function, *call)}
     try:
