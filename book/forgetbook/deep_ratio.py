@@ -103,7 +103,7 @@ def settings_figure(answer: Answer) -> Figure:
             label = f"budget {share_words(budget)}"
             axes.plot(points["z"], points["excess"], marker, color=colour, label=label)
         for name, rest in (("retraining", answer.retraining), ("original", answer.original)):
-            look = {"marker": "*" if name == "original" else "+", "markersize": 8}
+            look: dict[str, Any] = {"marker": "*" if name == "original" else "+", "markersize": 8}
             axes.plot(rest["z"], rest["excess"], linestyle="", label=name, **look, **RULE)
         limit = 1 / answer.control["blind_from"]
         axes.axvline(limit, linestyle=":", label="caught to the right", **RULE)

@@ -239,7 +239,8 @@ def currency_figure(ladder: pd.DataFrame, case: pd.Series) -> Figure:
     for axes, name in ((by_excess, "excess"), (by_forget, "forget_error")):
         for label, methods in _FAMILIES.items():
             points = rows[rows["method"].isin(methods)]
-            look = look_of(methods[0], size=11 if len(points) == 1 else 5) | {"label": label}
+            look = look_of(methods[0], size=11 if len(points) == 1 else 5)
+            look["label"] = label
             axes.plot(points[name], points["leakage"], linestyle="", **look)
         shade_floor(axes, case)
         oracle = rows.loc[rows["method"] == "oracle", name].item()

@@ -21,16 +21,16 @@ def answer(record):
     return read_answer(record)
 
 
-def test_a_setting_saves_only_if_it_beats_retraining_at_its_cost(answer):
-    found = answer.settings.sort_values("excess")
-    assert found["excess"].tolist() == pytest.approx([0.01, 0.03, 0.04, 0.25])
-    assert found["saves"].tolist() == found["caught"].tolist() == [True, True, True, False]
+def test_a_setting_saves_only_if_it_beats_retraining_at_its_cost(made_up_record):
+    found = read_answer(made_up_record({("scrub", 1 / 8, 0.1): (0.3, 0)})).settings
+    assert found["excess"].tolist() == pytest.approx([0.01, 0.04, 0.15])
+    assert found["saves"].tolist() == found["caught"].tolist() == [True, True, False]
 
 
 def test_the_highest_level_is_that_of_the_least_detectable_saver(answer):
-    # A shift b of m members gives z = b sqrt(m / 2), and four settings of six seeds take 1.3.
+    # A shift b of m members gives z = b sqrt(m / 2), and three settings of six seeds take 1.26.
     def bound(shift):
-        return pytest.approx(1 / (shift * math.sqrt(1000) - 1.3), rel=0.4)
+        return pytest.approx(1 / (shift * math.sqrt(1000) - 1.26), rel=0.4)
 
     assert answer.highest_level() == bound(0.1)
     assert answer.highest_level(0.02) == bound(0.3)

@@ -27,9 +27,10 @@ def recompute(
     """Compute the features of CIFAR-10, or find them in the cache, and run the study."""
     plan = Plan(pixels=pixels, seed=seed)
     try:
-        if not overwrite and _holds_another_job(output_folder(out), plan):
+        output_folder(out)
+        if not overwrite and _holds_another_job(out, plan):
             raise InputError(f"{out} holds another job's results: give --overwrite to use it")
-        write_record(_measure(plan), output_folder(out))
+        write_record(_measure(plan), out)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         raise typer.Exit(2) from error

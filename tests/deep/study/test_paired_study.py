@@ -278,3 +278,19 @@ def test_a_bad_study_is_refused_at_once(old, new, cause, tmp_path, capsys):
     path.write_text(json.dumps(TINY).replace(old, new))
     assert main(["study", str(path), "--out", str(tmp_path / "out"), "--dry-run"]) == 2
     assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("gentle", "strong", "kept"),
+    [
+        ((0.16, 0.3), (0.19, 0.1), [0.1, 0.3]),  # each is better in one way
+        ((0.16, 0.1), (0.19, 0.3), [0.1]),  # the first is better in both
+        ((0.14, 0.3), (0.165, 0.1), [0.3]),  # both meet the tightest target
+        ((0.16, 0.3), (0.28, 0.0), [0.1]),  # the second loses to retraining
+        ((0.29, 0.3), (0.28, 0.0), [0.3]),  # so do both
+    ],
+)
+def test_tuning_keeps_the_settings_that_could_matter(made_up_record, gentle, strong, kept):
+    changes = {("fine_tune", 1 / 8, 0.1): gentle, ("fine_tune", 1 / 8, 0.3): strong}
+    rows = deep.audit_table(made_up_record(changes)).query("method == 'fine_tune'")
+    assert [json.loads(text)["rate"] for text in rows["settings"]] == kept
