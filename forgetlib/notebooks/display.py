@@ -13,11 +13,12 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from forgetlib.errors import InputError, require_extra, require_nonnegative
-from forgetlib.files import csv_text, write_text
-from forgetlib.notebooks.export import export_table
+from forgetlib.files import write_text
+from forgetlib.notebooks.export import export_table, pack_files, table_csv
+from forgetlib.notebooks.plotted import plotted_table
 from forgetlib.notebooks.records import RECORD_MIME, figure_record, table_record
 from forgetlib.notebooks.text import flat_table, markdown_table, printed
-from forgetlib.plots.style import save_figure
+from forgetlib.plots.style import pdf_bytes, save_figure
 
 RTOL = 1e-4
 EXPORT_VARIABLE = "FORGETLIB_EXPORT"
@@ -41,18 +42,25 @@ def show(
 ) -> None:
     """Display a figure or a table above its caption, and store its numbers for validation.
 
+    The output also keeps the files that the site offers under it: a CSV in full precision and,
+    for a figure, a PDF.
+
     :param result: a figure that plots at least one finite number, or a table that is not empty.
-    :param name: the stem of the files that ``forgetlib run`` writes.
+    :param name: the stem of its files, and its label for the ``numref`` role. No two results of the
+        book may share one.
     :param caption: Markdown.
     :param alt: what a figure shows, for a reader who cannot see it. Every figure needs one.
     :param markdown: the columns of a table whose header and cells hold links or mathematics, or
         ``True`` for all. All other text is shown as it is.
     :param numbers: what the CSV holds, where a cell formats a number or a colour carries a verdict.
+        By default it holds the table, or a row for each plotted point.
     :param rtol: a re-run passes if each number is within ``atol + rtol * abs(stored)``.
     :param atol: leave it at zero on a logarithmic axis, where it would hide the small values.
     """
     if not re.fullmatch(r"\w[\w-]*", name):
         raise InputError(f"the name {name!r} must be letters, digits, hyphens and underscores")
+    if numbers is not None and (not isinstance(numbers, pd.DataFrame) or numbers.empty):
+        raise InputError(f"the numbers of {name} must be a DataFrame that is not empty")
     notes = _tolerance(rtol, atol) | {"name": name}
     folder = os.environ.get(EXPORT_VARIABLE)
     if isinstance(result, Figure):
@@ -61,18 +69,23 @@ def show(
         alt = " ".join(alt.split())
         data = {RECORD_MIME: figure_record(result), "image/png": _png(result), "text/plain": alt}
         image = {"alt": alt, "width": round(result.get_figwidth() * _SCREEN_DPI)}
-        _publish(data, {METADATA_KEY: notes | {"role": "figure"}, "image/png": image})
+        metadata = {METADATA_KEY: notes | {"role": "figure"}, "image/png": image}
+        csv = table_csv(plotted_table(result) if numbers is None else flat_table(numbers), [])
+        files = {"pdf": pdf_bytes(result)}
         if folder:
             save_figure(result, Path(folder, name))
     else:
         table = flat_table(result)
         marked_up = list(table.columns) if markdown is True else markdown or []
         data = {RECORD_MIME: table_record(table), "text/markdown": markdown_table(table, marked_up)}
-        _publish(data, {METADATA_KEY: notes | {"role": "table"}})
+        metadata = {METADATA_KEY: notes | {"role": "table"}}
+        csv = table_csv(table if numbers is None else flat_table(numbers), marked_up)
+        files = {}
         if folder:
             export_table(table, marked_up, Path(folder, name))
-    if folder and numbers is not None:
-        write_text(Path(folder, f"{name}.csv"), csv_text(flat_table(numbers)))
+    if folder:
+        write_text(Path(folder, f"{name}.csv"), csv)
+    _publish(data, metadata | pack_files(files | {"csv": csv.encode()}))
     _publish({"text/markdown": cleandoc(caption)}, {METADATA_KEY: notes | {"role": "caption"}})
 
 

@@ -43,7 +43,7 @@ def pack(values: ArrayLike) -> str:
     >>> pack([0, 0, 0, 1 / 3, float("inf")])
     '0*3 0.333333 inf'
     """
-    words = (f"{value:.6g}" for value in _floats(values).ravel().tolist())
+    words = (f"{value:.6g}" for value in floats(values).ravel().tolist())
     runs = ((word, sum(1 for _ in run)) for word, run in groupby(words))
     return " ".join(word if count == 1 else f"{word}*{count}" for word, count in runs)
 
@@ -74,14 +74,13 @@ def figure_record(figure: Figure) -> Snapshot:
     """Every plotted number and every label. A figure that plots no finite number is refused."""
     record = Snapshot(format_version=FORMAT_VERSION, numbers={}, words={})
     has_data = False
-    for position, axes in enumerate(_panels(figure), start=1):
-        artists: list[Artist] = [*axes.lines, *axes.collections, *axes.images, *axes.patches]
-        for order, artist in enumerate(filter(Artist.get_visible, artists), start=1):
-            arrays = {name: _floats(values) for name, values in _plotted(artist).items()}
+    for position, axes in enumerate(panels(figure), start=1):
+        for order, artist in enumerate(drawn(axes), start=1):
+            arrays = {name: floats(values) for name, values in coordinates(artist).items()}
             place = f"panel {position}, {type(artist).__name__} {order}"
             record["numbers"] |= {f"{place}, {name}": pack(a) for name, a in arrays.items()}
             finite = all(np.isfinite(array).any() for array in arrays.values())
-            has_data |= bool(arrays) and finite and not _is_guide(artist, axes)
+            has_data |= bool(arrays) and finite and not is_guide(artist, axes)
         record["words"][f"panel {position}"] = " | ".join(_labels(axes))
     legends = [text for legend in figure.legends for text in legend.get_texts()]
     record["words"]["figure"] = " | ".join(text.get_text() for text in [*figure.texts, *legends])
@@ -90,7 +89,8 @@ def figure_record(figure: Figure) -> Snapshot:
     return record
 
 
-def _panels(figure: Figure) -> Iterator[Axes]:
+def panels(figure: Figure) -> Iterator[Axes]:
+    """The visible axes, with their insets."""
     for outer in figure.axes:
         for axes in (outer, *outer.child_axes):
             # A colour bar only repeats the scale of the mesh beside it.
@@ -98,7 +98,14 @@ def _panels(figure: Figure) -> Iterator[Axes]:
                 yield axes
 
 
-def _plotted(artist: Artist) -> dict[str, ArrayLike]:
+def drawn(axes: Axes) -> list[Artist]:
+    """The visible artists that may hold data."""
+    artists: list[Artist] = [*axes.lines, *axes.collections, *axes.images, *axes.patches]
+    return [artist for artist in artists if artist.get_visible()]
+
+
+def coordinates(artist: Artist) -> dict[str, ArrayLike]:
+    """The arrays that an artist draws, by name."""
     if isinstance(artist, Line2D):
         return _points(artist.get_xydata())
     if isinstance(artist, AxesImage):
@@ -122,7 +129,7 @@ def _plotted(artist: Artist) -> dict[str, ArrayLike]:
 
 
 def _points(pairs: ArrayLike) -> dict[str, ArrayLike]:
-    points = _floats(pairs).reshape(-1, 2)
+    points = floats(pairs).reshape(-1, 2)
     return {"x": points[:, 0], "y": points[:, 1]}
 
 
@@ -131,11 +138,12 @@ def _values(artist: Collection | AxesImage) -> dict[str, ArrayLike]:
     return {} if values is None else {"values": values}
 
 
-def _floats(values: ArrayLike) -> Floats:
+def floats(values: ArrayLike) -> Floats:
+    """An array with NaN for what is masked."""
     return np.asarray(np.ma.filled(np.ma.asarray(values, dtype=np.float64), np.nan))
 
 
-def _is_guide(artist: Artist, axes: Axes) -> bool:
+def is_guide(artist: Artist, axes: Axes) -> bool:
     """Whether the artist is a rule or a band across the panel, which an empty plot may have too."""
     if isinstance(artist, Line2D | Patch):
         return not artist.get_transform().contains_branch(axes.transData)

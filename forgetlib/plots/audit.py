@@ -10,7 +10,8 @@ from matplotlib.ticker import NullLocator
 
 from forgetlib.measure import RangedDiagram
 from forgetlib.plots import style
-from forgetlib.plots.phase import add_ratio_bar, draw_phase
+from forgetlib.plots.meaning import stands_for
+from forgetlib.plots.phase import add_ratio_bar, cell_rows, draw_phase
 
 KAPPA_LABEL = r"level $\kappa$ asked for"
 _BLIND = {"facecolor": "none", "edgecolor": style.INK, "linewidth": 0, "hatch": "//", "alpha": 0.35}
@@ -42,10 +43,13 @@ def draw_audited(
     axes: Axes, diagram: RangedDiagram, blind_from: float, *, labels: bool = True
 ) -> None:
     """One diagram, with the range that the seeds cannot see."""
-    draw_phase(axes, diagram, labels=labels)
+    cells = cell_rows(diagram)
+    cells["too_few_seeds"] = cells["x"] >= blind_from
+    stands_for(draw_phase(axes, diagram, labels=labels), cells)
     left, right = axes.get_xlim()
     if blind_from < right:
-        axes.axvspan(max(left, blind_from), right, zorder=2, **_BLIND)  # type: ignore[arg-type]
+        span = (max(left, blind_from), right)
+        stands_for(axes.axvspan(*span, zorder=2, **_BLIND))  # type: ignore[arg-type]
     axes.set(xlim=(left, right), xlabel=KAPPA_LABEL)
     # Plain numbers are far quicker to draw than powers of ten, and so are fewer ticks.
     for axis, (low, high) in ((axes.xaxis, (left, right)), (axes.yaxis, axes.get_ylim())):

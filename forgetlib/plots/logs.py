@@ -12,7 +12,8 @@ from forgetlib.measure import REGIMES, RangedDiagram
 from forgetlib.measure.comparison import Comparison, Metric
 from forgetlib.measure.ranges import UNDECIDED
 from forgetlib.plots import style
-from forgetlib.plots.phase import cell_edges, phase_figure
+from forgetlib.plots.meaning import stands_for
+from forgetlib.plots.phase import cell_edges, cell_rows, phase_figure
 
 _STRIP = 0.07  # the share of a panel's height that shows the regimes
 _MOST_MARKERS = 50
@@ -114,7 +115,7 @@ def _draw_ratio(axes: Axes, diagram: RangedDiagram, bottom: float, top: float) -
         axes.vlines(
             targets[shown], *seeds, color=style.UNLEARN, linewidth=1, label="95% over seeds"
         )
-    axes.plot(targets[shown], ratio[shown], "o", color=style.UNLEARN, markersize=3.5)
+    (dots,) = axes.plot(targets[shown], ratio[shown], "o", color=style.UNLEARN, markersize=3.5)
     axes.axhline(1, color=style.INK, linewidth=0.8)
     for left, right, regime in zip(edges, edges[1:], diagram.regime[:, 0], strict=False):
         axes.axvspan(left, right, 0, _STRIP, color=style.REGIME_COLOURS[regime], zorder=3)
@@ -126,3 +127,6 @@ def _draw_ratio(axes: Axes, diagram: RangedDiagram, bottom: float, top: float) -
             text = f"{who}: not reached at {targets[missed - 1]:.3g} or below"
             axes.text(0.98, height, text, transform=axes.transAxes, ha="right", size=9)
     axes.set(xlim=edges[[0, -1]], ylim=(bottom, top))
+    for artist in (*axes.collections, *axes.patches):
+        stands_for(artist)
+    stands_for(dots, cell_rows(diagram).assign(x=targets, y=ratio))

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Mapping
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.collections import LineCollection
+from matplotlib.collections import LineCollection, QuadMesh
 from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from forgetlib.arrays import Floats
 from forgetlib.measure import PhaseDiagram
 from forgetlib.plots import style
+from forgetlib.plots.meaning import stands_for
 from forgetlib.plots.regime_labels import label_regimes
 from forgetlib.privacy import exact_kappa
 
@@ -54,7 +56,7 @@ def phase_figure(
     return figure
 
 
-def draw_phase(axes: Axes, diagram: PhaseDiagram, *, labels: bool = True) -> None:
+def draw_phase(axes: Axes, diagram: PhaseDiagram, *, labels: bool = True) -> QuadMesh:
     """Colour each cell by its ratio, outline and name the regimes, and dot the uncertain cells."""
     cells = np.ix_(np.argsort(diagram.targets), np.argsort(diagram.levels))
     levels, targets = np.sort(diagram.levels), np.sort(diagram.targets)
@@ -65,25 +67,37 @@ def draw_phase(axes: Axes, diagram: PhaseDiagram, *, labels: bool = True) -> Non
         1 + np.digitize(diagram.ratio[cells], _RATIO_EDGES),
     )
     colours = ListedColormap(_CELL_COLOURS)
-    axes.pcolormesh(x, y, shade, cmap=colours, vmin=-0.5, vmax=colours.N - 0.5, rasterized=True)
+    mesh = axes.pcolormesh(x, y, shade, cmap=colours, vmin=-0.5, vmax=colours.N - 0.5)
+    mesh.set(edgecolor="face", linewidth=0.4)  # or a PDF viewer shows seams between the cells
+    stands_for(mesh, cell_rows(diagram))
     axes.set(xscale="log" if levels[0] > 0 else "linear", xlim=x[[0, -1]])
     axes.set(yscale="log" if targets[0] > 0 else "linear", ylim=y[[0, -1]])
     axes.set_xlabel(style.KAPPA_LABEL if diagram.axis == "kappa" else "leakage tolerance")
     axes.set_ylabel(style.EXCESS_LABEL)
     axes.grid(visible=False)
-    outline_regimes(axes, x, y, regime)
+    stands_for(outline_regimes(axes, x, y, regime))
     row, column = np.nonzero(diagram.uncertain[cells])
-    axes.plot(
+    (dots,) = axes.plot(
         levels[column], targets[row], ".", color=style.INK, markersize=2, scalex=False, scaley=False
     )
+    stands_for(dots)
     if labels:
         label_regimes(axes, levels, targets, regime)
+    return mesh
+
+
+def cell_rows(diagram: PhaseDiagram) -> pd.DataFrame:
+    """A diagram's cells for a figure's CSV, with all that their colours and dots say."""
+    cells = diagram.table().rename(columns={diagram.axis: "x", "excess": "y", "ratio": "value"})
+    return cells.assign(series="complexity ratio", interval_spans_1=diagram.uncertain.ravel())
 
 
 def mark_verdict(axes: Axes, *, kappa: float, excess: float) -> None:
     """Draw a star at the point, widening the axes if it lies off the measured grid."""
     (left, right), (bottom, top), margin = axes.get_xlim(), axes.get_ylim(), 1.3
-    axes.plot(kappa, excess, "*", color="white", markeredgecolor=style.INK, markersize=15, zorder=5)
+    look = {"color": "white", "markeredgecolor": style.INK, "markersize": 15, "zorder": 5}
+    (star,) = axes.plot(kappa, excess, "*", **look)  # type: ignore[arg-type]
+    stands_for(star, pd.DataFrame({"series": ["star"], "x": kappa, "y": excess}))
     axes.set_xlim(min(left, kappa / margin), max(right, kappa * margin))
     axes.set_ylim(min(bottom, excess / margin), max(top, excess * margin))
 
@@ -130,7 +144,12 @@ def cell_edges(centres: Floats) -> Floats:
     return np.asarray(np.exp(edges) if logarithmic else edges)
 
 
-def outline_regimes(axes: Axes, x: Floats, y: Floats, regime: NDArray[np.str_]) -> None:
+def cell_centres(edges: Floats, *, logarithmic: bool) -> Floats:
+    """The middles of the cells: on an even grid, the centres that :func:`cell_edges` was given."""
+    return np.sqrt(edges[1:] * edges[:-1]) if logarithmic else (edges[1:] + edges[:-1]) / 2
+
+
+def outline_regimes(axes: Axes, x: Floats, y: Floats, regime: NDArray[np.str_]) -> LineCollection:
     """Draw the cell edges that part two regimes, so that the diagram also reads in grey."""
     across = [
         [(x[j], y[i + 1]), (x[j + 1], y[i + 1])] for i, j in np.argwhere(regime[1:] != regime[:-1])
@@ -139,6 +158,9 @@ def outline_regimes(axes: Axes, x: Floats, y: Floats, regime: NDArray[np.str_]) 
         [(x[j + 1], y[i]), (x[j + 1], y[i + 1])]
         for i, j in np.argwhere(regime[:, 1:] != regime[:, :-1])
     ]
-    axes.add_collection(
-        LineCollection(across + upright, colors=style.INK, linewidths=0.6), autolim=False
-    )
+    outline = LineCollection(across + upright, colors=style.INK, linewidths=0.6)
+    axes.add_collection(outline, autolim=False)
+    levels, targets = np.meshgrid(*(cell_centres(e, logarithmic=e[0] > 0) for e in (x, y)))
+    cells = {"x": levels.ravel(), "y": targets.ravel(), "regime": regime.ravel()}
+    stands_for(outline, pd.DataFrame(cells).assign(series="outlined regime"))
+    return outline

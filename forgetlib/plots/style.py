@@ -1,5 +1,6 @@
 """The book's one style: sizes, and colours that stay apart under colour blindness."""
 
+import io
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,8 @@ EXCESS_LABEL = "target excess risk $e$"
 KAPPA_LABEL = r"noise multiplier $\kappa$"
 COST_LABEL = "cost (per-example gradients)"
 RATIO_LABEL = "complexity ratio $T^U/T^S$"
+
+_DPI = 200
 
 
 def new_figure(
@@ -71,8 +74,17 @@ def literal(text: str) -> str:
 
 def save_figure(figure: Figure, stem: Path) -> None:
     """Write ``stem.png`` and ``stem.pdf``, each whole or not at all."""
+    with replacing(stem.with_name(f"{stem.name}.png")) as temporary:
+        figure.savefig(temporary, dpi=_DPI)
+    with replacing(stem.with_name(f"{stem.name}.pdf")) as temporary:
+        temporary.write_bytes(pdf_bytes(figure))
+
+
+def pdf_bytes(figure: Figure) -> bytes:
+    """The figure as a vector PDF. It holds no date or version, so the same figure repeats it."""
+    file = io.BytesIO()
+    unsigned = dict.fromkeys(("CreationDate", "Creator", "Producer"))
     # TrueType, because publishers refuse the default Type 3 fonts.
     with mpl.rc_context({"pdf.fonttype": 42}):
-        for suffix, metadata in ((".png", None), (".pdf", {"CreationDate": None})):
-            with replacing(stem.with_name(stem.name + suffix)) as temporary:
-                figure.savefig(temporary, dpi=200, metadata=metadata)
+        figure.savefig(file, format="pdf", dpi=_DPI, metadata=unsigned)
+    return file.getvalue()

@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,8 @@ from markdown_it import MarkdownIt
 from forgetlib import InputError
 from forgetlib.notebooks import literal, quote, say, show
 from forgetlib.notebooks.compare import differences
-from forgetlib.notebooks.export import export_table
+from forgetlib.notebooks.display import EXPORT_VARIABLE
+from forgetlib.notebooks.export import FILES_KEY, export_table, stored_files
 from forgetlib.notebooks.records import pack, unpack
 from forgetlib.notebooks.text import printed, split_numbers
 from forgetlib.plots.style import new_figure
@@ -162,3 +165,61 @@ def test_packing_keeps_six_digits(values):
 @given(st.floats(allow_nan=False, allow_infinity=False, width=32))
 def test_a_printed_number_reads_back_to_three_digits(value):
     assert split_numbers(printed(value)) == ("#", [pytest.approx(value, rel=5.1e-3, abs=0)])
+
+
+def kept_table(output):
+    return pd.read_csv(io.BytesIO(stored_files(output.metadata)["csv"]))
+
+
+@pytest.mark.parametrize("kind", DRAWINGS)
+def test_every_kind_of_plot_exports_its_last_digits(displayed, kind):
+    tables = [kept_table(shown(displayed, DRAWINGS[kind], [1, y, 5])[0]) for y in (4, 4 + 1e-12)]
+    assert list(tables[0])[:5] == ["panel", "series", "x", "y", "value"]
+    assert tables[0].shape == tables[1].shape
+    assert not tables[0].equals(tables[1])
+
+
+def test_a_figures_csv_names_its_panels_series_and_axes(displayed):
+    figure, (left, right) = new_figure(2, sharey=True)
+    left.fill_between(X, X - 0.5, X + 1, color="red", alpha=0.2)
+    left.plot(X, X / 3, color="red", label="mine")
+    left.axhline(2, linestyle="--")
+    left.set(title="Left", xlabel="cost", ylabel="excess")
+    right.bar([0, 1], [5, 7], width=1, label="=bars")
+    right.errorbar([1], [2], yerr=[0.25], fmt="o", color="green", label="measured")
+    show(figure, "figure", caption="", alt="Two panels.")
+    table = dict(iter(kept_table(displayed[0]).groupby(["panel", "series"])))
+    assert table["Left", "mine"]["y"].tolist() == pytest.approx(X / 3, rel=1e-15)
+    assert table["Left", "mine: band"]["y_high"].tolist() == [2, 3, 4]
+    rule = table["Left", "dashed line across the panel"]
+    assert (rule["x"].isna().tolist(), rule["y"].tolist()) == ([True], [2])
+    assert table["panel", "'=bars"]["y_high"].tolist() == [5, 7]
+    assert table["panel", "measured: ranges"]["y_low"].tolist() == [1.75]
+    assert set(table["panel", "measured"]["y_label"]) == {"excess"}
+
+
+@pytest.mark.parametrize("is_figure", [True, False])
+def test_given_numbers_are_kept_and_written_in_place_of_what_is_shown(
+    displayed, tmp_path, monkeypatch, is_figure
+):
+    monkeypatch.setenv(EXPORT_VARIABLE, str(tmp_path))
+    figure, (axes,) = new_figure()
+    axes.plot(X)
+    result = figure if is_figure else pd.DataFrame({"saving": ["0.33×"]})
+    numbers = pd.DataFrame({"saving": [1 / 3], "verdict": ["efficient"]})
+    show(result, "saving", caption="", alt="A line.", numbers=numbers)
+    assert kept_table(displayed[0]).to_dict("list") == numbers.to_dict("list")
+    written = {path.suffix[1:]: path.read_bytes() for path in tmp_path.iterdir()}
+    assert written.keys() == ({"csv", "pdf", "png"} if is_figure else {"csv", "tex"})
+    assert written["csv"] == stored_files(displayed[0].metadata)["csv"]
+    with pytest.raises(InputError, match="not empty"):
+        show(result, "saving", caption="", alt="A line.", numbers=numbers[:0])
+
+
+def test_the_kept_files_are_not_validated_and_may_be_absent(displayed):
+    stored = shown(displayed, DRAWINGS["line"], [1, 4, 5])
+    fresh = shown(displayed, DRAWINGS["line"], [1, 4 + 1e-9, 5])
+    assert stored_files(stored[0].metadata) != stored_files(fresh[0].metadata)
+    assert not list(differences(stored, fresh))
+    del stored[0].metadata[FILES_KEY]
+    assert stored_files(stored[0].metadata) == {}

@@ -1,0 +1,226 @@
+"""A figure's data as one tidy table, with a row for each point, bar or cell."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.collections import (
+    Collection,
+    FillBetweenPolyCollection,
+    LineCollection,
+    PolyQuadMesh,
+    QuadMesh,
+)
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch, Rectangle, StepPatch
+
+from forgetlib.arrays import Floats
+from forgetlib.notebooks.records import coordinates, drawn, floats, is_guide, panels
+from forgetlib.plots.meaning import meaning_of
+from forgetlib.plots.phase import cell_centres
+
+_FIRST = ["panel", "series", "x", "y", "value"]
+_STROKES = {"-": "line", "--": "dashed line", ":": "dotted line", "-.": "dash-dotted line"}
+
+
+def plotted_table(figure: Figure) -> pd.DataFrame:
+    """The columns ``panel``, ``series``, ``x``, ``y`` and ``value``, and the names of the axes.
+
+    ``value`` is what a colour shows. A band, a bar or an error bar gives its extent as ``y_low``
+    and ``y_high``, or as ``x_low`` and ``x_high``. A phase diagram adds its times and verdicts.
+    """
+    filled = [axes for axes in panels(figure) if drawn(axes)]
+    key, parts = _key(figure), []
+    for title, axes in zip(_distinct([_title(axes) for axes in filled]), filled, strict=True):
+        labels = {"x_label": _axis_label(axes, "x"), "y_label": _axis_label(axes, "y")}
+        parts += [rows.assign(panel=title, **labels) for rows in _series(axes, key)]
+    # Objects, so that a column which some series lack keeps its whole numbers and booleans.
+    table = pd.concat([rows.astype(object) for rows in parts], ignore_index=True)
+    further = [name for name in table if name not in (*_FIRST, "x_label", "y_label")]
+    return table.reindex(columns=[*_FIRST, *further, "x_label", "y_label"])
+
+
+def _series(axes: Axes, key: list[tuple[Artist, str]]) -> list[pd.DataFrame]:
+    explained = any(meaning_of(artist) is not None for artist in drawn(axes))
+    found: list[pd.DataFrame] = []
+    for artist in drawn(axes):
+        rows = meaning_of(artist)
+        if rows is None:
+            if explained and isinstance(artist, QuadMesh):
+                continue  # its values are only the codes of the regimes' colours
+            rows = _rows(artist, axes).assign(series=_name(artist, axes, key))
+        if rows.empty or any(rows.equals(earlier) for earlier in found):
+            continue
+        if _in_one_set_of_bars(artist, axes):
+            found[-1] = pd.concat([found[-1], rows])
+        else:
+            found.append(rows)
+    names = _distinct([rows["series"].iloc[0] for rows in found])
+    return [rows.assign(series=name) for rows, name in zip(found, names, strict=True)]
+
+
+def _in_one_set_of_bars(artist: Artist, axes: Axes) -> bool:
+    return isinstance(artist, Rectangle) and any(artist in bars[1:] for bars in axes.containers)
+
+
+def _rows(artist: Artist, axes: Axes) -> pd.DataFrame:
+    if is_guide(artist, axes):
+        return _guide(artist, axes)
+    if isinstance(artist, FillBetweenPolyCollection):
+        return _band(artist)
+    if isinstance(artist, LineCollection):
+        segments = [np.asarray(ends) for ends in artist.get_segments() if len(ends)]
+        if all(len(ends) == 2 for ends in segments):
+            x, y = np.reshape(segments, (-1, 2, 2)).transpose(2, 1, 0)
+            return pd.DataFrame(_extent("x", *x) | _extent("y", *y))
+    if isinstance(artist, Rectangle):
+        (left, bottom), (right, top) = artist.get_bbox().get_points()[..., None]
+        return pd.DataFrame(_extent("x", left, right) | _extent("y", bottom, top))
+    if isinstance(artist, StepPatch):
+        heights, edges, _ = artist.get_data()
+        return pd.DataFrame({"x_low": edges[:-1], "x_high": edges[1:], "y": heights})
+    if isinstance(artist, QuadMesh | PolyQuadMesh | AxesImage):
+        return _cells(artist)
+    arrays = {name: floats(values).ravel() for name, values in coordinates(artist).items()}
+    columns = {name: array for name, array in arrays.items() if array.size == arrays["x"].size}
+    return pd.DataFrame(columns).rename(columns={"values": "value"})
+
+
+def _extent(name: str, low: Floats, high: Floats) -> dict[str, Floats]:
+    same = np.array_equal(low, high, equal_nan=True)
+    return {name: low} if same else {f"{name}_low": low, f"{name}_high": high}
+
+
+def _guide(artist: Artist, axes: Axes) -> pd.DataFrame:
+    """A rule or a band across the panel has a place on one axis only."""
+    if isinstance(artist, Rectangle):
+        corners = artist.get_bbox().get_points()
+    else:
+        corners = np.column_stack([floats(values) for values in coordinates(artist).values()])
+    in_data = artist.get_transform().contains_branch_seperately(axes.transData)
+    columns: dict[str, Floats] = {}
+    for name, values, placed in zip("xy", corners.T, in_data, strict=True):
+        if placed:
+            columns |= _extent(name, values[:1], values[-1:])
+    return pd.DataFrame(columns)
+
+
+def _band(band: FillBetweenPolyCollection) -> pd.DataFrame:
+    along, across = ("x", "y") if band.t_direction == "x" else ("y", "x")
+    outlines = [np.asarray(path.vertices) for path in band.get_paths()]
+    outline = pd.DataFrame(np.concatenate([np.empty((0, 2)), *outlines]), columns=["x", "y"])
+    ends = outline.groupby(along)[across].agg(["min", "max"])
+    return ends.set_axis([f"{across}_low", f"{across}_high"], axis="columns").reset_index()
+
+
+def _cells(artist: QuadMesh | PolyQuadMesh | AxesImage) -> pd.DataFrame:
+    values = floats(np.ma.asarray(artist.get_array()))
+    if isinstance(artist, AxesImage):
+        left, right, bottom, top = artist.get_extent()
+        first, last = (top, bottom) if artist.origin == "upper" else (bottom, top)
+        x = np.linspace(left, right, 2 * values.shape[1] + 1)[1::2]
+        y = np.linspace(first, last, 2 * values.shape[0] + 1)[1::2]
+    else:
+        corners, axes = np.asarray(artist.get_coordinates()), artist.axes
+        assert isinstance(axes, Axes)
+        x = cell_centres(corners[0, :, 0], logarithmic=axes.get_xscale() == "log")
+        y = cell_centres(corners[:, 0, 1], logarithmic=axes.get_yscale() == "log")
+    across, up = (grid.ravel() for grid in np.meshgrid(x, y))
+    channels = values.reshape(across.size, -1).T  # a picture in colour has three or four
+    names = ["value"] if len(channels) == 1 else ["red", "green", "blue", "alpha"]
+    return pd.DataFrame({"x": across, "y": up} | dict(zip(names, channels, strict=False)))
+
+
+def _key(figure: Figure) -> list[tuple[Artist, str]]:
+    """Each entry of the figure's legends, and then each labelled artist."""
+    legends = [*figure.legends, *(axes.get_legend() for axes in figure.axes)]
+    entries = [
+        (handle, text.get_text())
+        for legend in filter(None, legends)
+        for handle, text in zip(legend.legend_handles, legend.get_texts(), strict=True)
+        if handle is not None
+    ]
+    labelled = [(a, _own_label(a, axes)) for axes in figure.axes for a in drawn(axes)]
+    return [(artist, label) for artist, label in [*entries, *labelled] if label]
+
+
+def _name(artist: Artist, axes: Axes, key: list[tuple[Artist, str]]) -> str:
+    """Its label. Without one, it is named as a reader would: from the legend, by how it looks."""
+    if own := _own_label(artist, axes):
+        return _one_line(own)
+    colour, shape = _colour(artist), _shape(artist)
+    coloured = [(_shape(other), label) for other, label in key if _colour(other) == colour]
+    alike = {label for other, label in coloured if other == shape}
+    if len(alike) == 1:
+        return _one_line(alike.pop())
+    if is_guide(artist, axes):
+        return f"{shape} across the panel"
+    # Where one colour serves several entries, a band or an error bar belongs to the solid line.
+    solid = {label for other, label in coloured if other.startswith("line")}
+    owners = solid or {label for _, label in coloured}
+    return f"{_one_line(owners.pop())}: {shape}" if len(owners) == 1 else shape
+
+
+def _own_label(artist: Artist, axes: Axes) -> str:
+    owners = [group for group in axes.containers if artist in group[: _labelled_parts(group)]]
+    labels = [str(owner.get_label() or "") for owner in (*owners, artist)]
+    return next((label for label in labels if label and not label.startswith("_")), "")
+
+
+def _labelled_parts(group: tuple[object, ...]) -> int:
+    """Every bar bears the label of its set, but of an error bar's parts only the points do."""
+    return len(group) if group and isinstance(group[0], Rectangle) else 1
+
+
+def _colour(artist: Artist) -> str | None:
+    if isinstance(artist, Line2D):
+        return to_hex(artist.get_color())
+    if isinstance(artist, Patch):
+        return to_hex(artist.get_facecolor() if artist.get_fill() else artist.get_edgecolor())
+    if isinstance(artist, Collection) and artist.get_array() is None:
+        lines = isinstance(artist, LineCollection)
+        colours = np.asarray(artist.get_edgecolor() if lines else artist.get_facecolor())
+        return to_hex(tuple(colours[0])) if len(colours) else ""
+    return None
+
+
+def _shape(artist: Artist) -> str:
+    if isinstance(artist, Line2D):
+        stroke, marker = _STROKES.get(artist.get_linestyle()), artist.get_marker()
+        points = None if marker in ("None", "none", "", None) else f"points ({marker})"
+        return " with ".join(filter(None, [stroke, points]))
+    if isinstance(artist, LineCollection):
+        return "ranges"
+    if isinstance(artist, QuadMesh | PolyQuadMesh | AxesImage):
+        return "cells"
+    return "band" if isinstance(artist, FillBetweenPolyCollection | Patch) else "points"
+
+
+def _title(axes: Axes) -> str:
+    return _one_line(axes.get_title() or axes.get_title("left")) or "panel"
+
+
+def _axis_label(axes: Axes, name: str) -> str:
+    """Panels in a grid often name an axis only once, at the edge."""
+    shared = getattr(axes, f"get_shared_{name}_axes")().get_siblings(axes)
+    others = [other for other in axes.figure.axes if other in shared]
+    labels = [getattr(each, f"get_{name}label")() for each in (axes, *others)]
+    return _one_line(next(filter(None, labels), ""))
+
+
+def _one_line(label: str) -> str:
+    return " ".join(label.split())
+
+
+def _distinct(names: list[str]) -> Iterator[str]:
+    """The names, with a number after each one that is repeated."""
+    total, seen = Counter(names), Counter[str]()
+    for name in names:
+        seen[name] += 1
+        yield name if total[name] == 1 else f"{name} {seen[name]}"
