@@ -10,6 +10,7 @@ parse:
   myst_enable_extensions: [amsmath, colon_fence, deflist, dollarmath, linkify]
 
 repository:
+  # The one place for the code's address: the site, its BibTeX and its notebooks take it from here.
   url: ""
 
 html:
@@ -28,11 +29,15 @@ sphinx:
     include_patterns: ["book/**"]
     language: en
     html_static_path: [book/_static]
-    html_css_files: [book.css]
+    html_css_files: [book.css, print.css]
+    html_js_files: [book.js]
+    html_context: {default_mode: auto}  # otherwise the theme logs an error on a first visit
     html_show_copyright: false
     html_theme_options:
       navbar_persistent: []  # otherwise: two search bars, and a menu button that does nothing
       use_fullscreen_button: false
+    numfig_format: {figure: Figure %s, table: Table %s}
+    copybutton_exclude: .linenos, .gp, .go  # prompts, and what a command prints
     myst_heading_anchors: 3
     myst_linkify_fuzzy_links: false
     nb_render_markdown_format: myst

@@ -47,4 +47,5 @@ parts:
       - file: book/reference/performance
       - file: book/reference/development
       - file: book/glossary
+      - file: book/reference/citing
       - file: book/reference/bibliography

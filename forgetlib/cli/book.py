@@ -1,6 +1,7 @@
 """``forgetlib book``: the whole book, executed and rendered."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -16,16 +17,19 @@ def book(
     execute: Annotated[
         bool, typer.Option(help="Execute every chapter, or render the stored outputs.")
     ] = True,
+    pdf: Annotated[
+        bool, typer.Option("--pdf", help="Also print the whole book to book.pdf, with Chromium.")
+    ] = False,
 ) -> None:
     """Execute every chapter in a copy, and render the book."""
     require_extra("book", "jupyter_book", "papermill", "sphinx_proof", "ipykernel")
     require_extra("deep", "torch")  # even to render: the API page imports the deep networks
     from forgetlib.notebooks.execute import BookError
-    from forgetlib.notebooks.site import build_site
+    from forgetlib.notebooks.site import PDF_NAME, build_site
 
     try:
-        front = build_site(out, execute=execute, report=lambda line: print(line, flush=True))
+        front = build_site(out, execute=execute, pdf=pdf, report=partial(print, flush=True))
     except BookError as error:
         print(f"error: {error}", file=sys.stderr)
         raise typer.Exit(1) from error
-    print(f"open {front}")
+    print(f"open {front}" + (f" or {out / PDF_NAME}" if pdf else ""))

@@ -1,8 +1,9 @@
-"""The book's Sphinx extension: tables of the chapters' parameters, and exact quotations."""
+"""The book's Sphinx extension: tables of parameters, exact quotations, and all of ``pages``."""
 
 import json
 import re
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from docutils import nodes
@@ -11,6 +12,7 @@ from sphinx.util.docutils import SphinxDirective
 
 from forgetlib.notebooks.display import QUOTE_MIME
 from forgetlib.notebooks.execute import read_notebook
+from forgetlib.notebooks.pages import code_links, download, repository, results, search
 from forgetlib.notebooks.parameters import read_parameters
 from forgetlib.notebooks.text import markdown_table
 
@@ -49,8 +51,17 @@ def _protect_quotations(app: Sphinx, page: str, source: list[str]) -> None:
     )
 
 
+def _drop_thebe(app: Sphinx, page: str, template: str, context: dict[str, Any], _: object) -> None:
+    """Jupyter Book always loads Thebe, which needs a network and declares its constants twice."""
+    scripts = context.get("script_files", [])
+    scripts[:] = [s for s in scripts if "thebe" not in f"{s.filename}{s.attributes}".lower()]
+
+
 def setup(app: Sphinx) -> dict[str, bool]:
     """Sphinx's entry point."""
+    for part in (results, code_links, search, repository, download):
+        part.setup(app)
     app.add_directive("chapter-parameters", ChapterParameters)
     app.connect("source-read", _protect_quotations)
+    app.connect("html-page-context", _drop_thebe)
     return {"parallel_read_safe": True}

@@ -7,6 +7,7 @@ from docutils import nodes
 from myst_nb.core.render import MimeData, NbElementRenderer
 
 from forgetlib.notebooks.display import METADATA_KEY
+from forgetlib.notebooks.export import stored_files
 
 
 class OutputRenderer:
@@ -19,7 +20,8 @@ class OutputRenderer:
         renderer: NbElementRenderer, data: MimeData, inline: bool
     ) -> list[nodes.Element] | None:
         """Wrap an output in a container named after its role."""
-        role = data.output_metadata.get(METADATA_KEY, {}).get("role")
+        notes = data.output_metadata.get(METADATA_KEY, {})
+        role = notes.get("role")
         if role is None or inline:
             return None
         if data.mime_type == "image/png":
@@ -29,4 +31,8 @@ class OutputRenderer:
             children = renderer.render_markdown(data)
         else:
             return []
-        return [nodes.container("", *children, classes=[f"shown-{role}"])]
+        shown = nodes.container("", *children, classes=[f"shown-{role}"])
+        # A cell's own output is numbered and offers its files; a copy glued elsewhere does not.
+        if role in ("figure", "table") and data.cell_index is not None:
+            shown["result"], shown["files"] = notes["name"], stored_files(data.output_metadata)
+        return [shown]

@@ -8,10 +8,12 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from forgetlib.errors import InputError
+from forgetlib.errors import InputError, require_extra
 from forgetlib.notebooks.cover import update_cover
 from forgetlib.notebooks.execute import BookError, execute_in_place
 from forgetlib.notebooks.locations import book_folder, results_folder
+
+PDF_NAME = "book.pdf"
 
 _JUPYTER_BOOK = (sys.executable, "-c", "from jupyter_book.cli.main import main; main()")
 # Every warning is an error. A build that reused an earlier one would forget that one's warnings.
@@ -19,9 +21,20 @@ _STRICT = ("--warningiserror", "--nitpick", "--keep-going", "--all")
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 
-def build_site(out: Path, *, execute: bool, report: Callable[[str], None]) -> Path:
-    """Render ``out/html`` and return its front page. A failure leaves an earlier site as it was."""
+def build_site(
+    out: Path, *, execute: bool, report: Callable[[str], None], pdf: bool = False
+) -> Path:
+    """Render ``out/html``, and ``out/book.pdf`` if asked, and return the site's front page.
+
+    A failure leaves an earlier site and an earlier PDF as they were.
+    """
     site = out / "html"
+    if pdf:
+        require_extra("pdf", "playwright", "pypdf")
+        from forgetlib.notebooks.pdf import find_browser, print_book, require_replaceable
+
+        browser = find_browser()
+        require_replaceable(out / PDF_NAME)
     if site.exists() and not (site / ".buildinfo").is_file() and not _is_empty_folder(site):
         raise InputError(
             f"{site} is not a rendered book, and would be replaced: choose another --out"
@@ -36,6 +49,10 @@ def build_site(out: Path, *, execute: bool, report: Callable[[str], None]) -> Pa
                 report(f"executed {path.stem} ({done} of {len(chapters)})")
         report("rendering")
         _render(copy)
+        if pdf:
+            report("printing")
+            (copy / PDF_NAME).write_bytes(print_book(copy, copy / "_build" / "html", browser))
+            (copy / PDF_NAME).replace(out / PDF_NAME)
         if site.exists():
             site.rename(copy / "previous")
         (copy / "_build" / "html").rename(site)

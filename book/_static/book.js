@@ -1,0 +1,27 @@
+// A page prints in the light theme, with its proofs and solutions unfolded.
+addEventListener("beforeprint", () => {
+  const root = document.documentElement;
+  const theme = root.dataset.theme;
+  const folds = "details.sd-dropdown, .tag_hide-cell details";
+  const closed = [...document.querySelectorAll(folds)].filter((fold) => !fold.open);
+  root.dataset.theme = "light";
+  closed.forEach((fold) => (fold.open = true));
+  const restore = () => {
+    root.dataset.theme = theme;
+    closed.forEach((fold) => (fold.open = false));
+  };
+  addEventListener("afterprint", restore, { once: true });
+});
+
+// Sphinx marks the words of a search only on pages without its search script, and this theme loads
+// that script everywhere.
+addEventListener("DOMContentLoaded", () => {
+  if (!location.pathname.endsWith("/search.html") && typeof SphinxHighlight !== "undefined") {
+    SphinxHighlight.highlightSearchWords();
+  }
+});
+
+// A page opened from disk may not read another, so the search must not try to preview them.
+if (location.protocol === "file:" && typeof DOCUMENTATION_OPTIONS !== "undefined") {
+  DOCUMENTATION_OPTIONS.SHOW_SEARCH_SUMMARY = false;
+}

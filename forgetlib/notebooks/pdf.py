@@ -1,0 +1,84 @@
+"""The whole book as one PDF: the site's pages, joined into one, and printed by Chromium."""
+
+import io
+import shutil
+from pathlib import Path
+
+import yaml
+from playwright.sync_api import Error as BrowserError
+from playwright.sync_api import Page, sync_playwright
+from pypdf import PdfReader, PdfWriter
+from pypdf.errors import PyPdfError
+
+from forgetlib.errors import InputError
+from forgetlib.notebooks.execute import BookError
+from forgetlib.notebooks.one_page import Entry, one_page
+
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+_CREATOR = "forgetlib book"
+_FILL_CONTENTS = """pages => document.querySelectorAll('.print-contents a').forEach(
+    link => link.lastChild.textContent = pages[link.getAttribute('href').slice(1)])"""
+
+
+def find_browser() -> str:
+    """The path of Chromium or Chrome."""
+    program = next(filter(None, map(shutil.which, BROWSERS)), None)
+    if program is None:
+        raise InputError(f"--pdf needs Chromium or Chrome: put {' or '.join(BROWSERS)} on the PATH")
+    return program
+
+
+def require_replaceable(path: Path) -> None:
+    """Refuse a file that :func:`print_book` did not write."""
+    try:
+        ours = not path.exists() or (PdfReader(path).metadata or {}).get("/Creator") == _CREATOR
+    except (PyPdfError, OSError):
+        ours = False
+    if not ours:
+        raise InputError(f"{path} is not this book, and would be replaced: choose another --out")
+
+
+def print_book(sources: Path, site: Path, browser: str) -> bytes:
+    """The PDF of the ``site`` that was rendered from the folder ``sources``."""
+    toc, config = (
+        yaml.safe_load((sources / name).read_text("utf-8")) for name in ("_toc.yml", "_config.yml")
+    )
+    html, entries = one_page(site, toc, title=config["title"], author=config["author"])
+    joined = sources / "book.html"
+    joined.write_text(html, encoding="utf-8")
+    try:
+        with sync_playwright() as playwright:
+            tab = playwright.chromium.launch(executable_path=browser).new_page(offline=True)
+            tab.emulate_media(media="print")
+            tab.goto(joined.as_uri(), timeout=0)
+            tab.evaluate("async () => { await window.MathJax?.startup.promise }")
+            tab.evaluate("async () => { await document.fonts.ready }")
+            # Chromium cannot ask on which page a heading falls, so a first print finds out.
+            pages = _pages(_printed(tab))
+            tab.evaluate(_FILL_CONTENTS, pages)
+            return _with_bookmarks(_printed(tab), entries, pages)
+    except BrowserError as error:
+        raise BookError(f"{browser} did not print the book:\n{error}") from None
+
+
+def _printed(tab: Page) -> PdfReader:
+    return PdfReader(io.BytesIO(tab.pdf(prefer_css_page_size=True, print_background=True)))
+
+
+def _pages(printed: PdfReader) -> dict[str, int]:
+    """The number of the page on which each link's target lies."""
+    return {
+        name.removeprefix("/"): 1 + (printed.get_destination_page_number(target) or 0)
+        for name, target in printed.named_destinations.items()
+    }
+
+
+def _with_bookmarks(printed: PdfReader, entries: list[Entry], pages: dict[str, int]) -> bytes:
+    writer, chapter, file = PdfWriter(printed, incremental=True), None, io.BytesIO()
+    for entry in entries:
+        parent = chapter if entry.is_section else None
+        added = writer.add_outline_item(entry.text, pages[entry.anchor] - 1, parent, is_open=False)
+        chapter = chapter if entry.is_section else added
+    writer.add_metadata({"/Creator": _CREATOR})
+    writer.write(file)
+    return file.getvalue()
