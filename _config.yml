@@ -14,6 +14,7 @@ repository:
   url: ""
 
 html:
+  favicon: book/_static/favicon.svg
   home_page_in_navbar: true
 
 bibtex_bibfiles: [book/references.bib]

@@ -157,7 +157,7 @@ def _name(artist: Artist, axes: Axes, key: list[tuple[Artist, str]]) -> str:
     colour, shape = _colour(artist), _shape(artist)
     coloured = [(_shape(other), label) for other, label in key if _colour(other) == colour]
     alike = {label for other, label in coloured if other == shape}
-    if len(alike) == 1:
+    if len(alike) == 1 and shape != "ranges":
         return _one_line(alike.pop())
     if is_guide(artist, axes):
         return f"{shape} across the panel"
@@ -223,4 +223,4 @@ def _distinct(names: list[str]) -> Iterator[str]:
     total, seen = Counter(names), Counter[str]()
     for name in names:
         seen[name] += 1
-        yield name if total[name] == 1 else f"{name} {seen[name]}"
+        yield name if total[name] == 1 else f"{name} ({seen[name]})"

@@ -1,5 +1,14 @@
+import re
+import shutil
+
+import pytest
+from bs4 import BeautifulSoup
+from matplotlib.figure import Figure
+from pypdf import PdfReader
+
 from forgetlib.cli import main
-from forgetlib.notebooks import book_folder, cover, refresh
+from forgetlib.notebooks import book_folder, cover, pdf, refresh
+from forgetlib.plots.style import pdf_bytes
 
 
 def test_the_front_page_shows_the_chapters_own_figure():
@@ -42,3 +51,46 @@ def test_a_readers_own_html_folder_is_not_replaced(small_book, tmp_path, capsys)
     (tmp_path / "html" / "thesis.html").touch()
     assert main(["book", "--out", str(tmp_path)]) == 2
     assert "not a rendered book" in capsys.readouterr().err
+
+
+def test_a_pdf_without_chromium_is_refused_before_any_work(
+    small_book, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert main(["book", "--pdf", "--out", str(tmp_path / "out")]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "needs Chromium" in line
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_readers_own_pdf_is_not_replaced(small_book, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(pdf, "find_browser", lambda: "chromium")
+    (tmp_path / "book.pdf").write_bytes(pdf_bytes(Figure()))
+    assert main(["book", "--pdf", "--out", str(tmp_path)]) == 2
+    assert "not this book" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(not any(map(shutil.which, pdf.BROWSERS)), reason="needs Chromium")
+def test_a_book_with_an_address_cross_references_and_a_pdf(small_book, tmp_path):
+    address, config = "https://example.org/some/where", small_book.parent / "_config.yml"
+    config.write_text(re.sub(r"(?m)^  url: .*", f"  url: {address}", config.read_text("utf-8")))
+    (small_book / "front.md").write_text(
+        "# Front\n\nSee {numref}`curve` and {numref}`values`.\n\n"
+        "```{get-the-code}\n```\n\n```{book-bibtex}\n```\n\n"
+        "```{eval-rst}\n.. autofunction:: forgetlib.notebooks.say\n```\n\n"
+        "```python\nfrom forgetlib.notebooks.display import say as tell\n"
+        "tell(other.tell, tell=1)\n```\n"
+    )
+    assert main(["book", "--pdf", "--out", str(tmp_path)]) == 0
+    front = BeautifulSoup((tmp_path / "html/book/front.html").read_text("utf-8"), "html.parser")
+    links = [(link.text, link["href"]) for link in front.select("article p a.internal")]
+    assert links == [("Figure 1.1", "decay.html#curve"), ("Table 1.1", "decay.html#values")]
+    # Its import and its call, but neither the attribute nor the argument.
+    assert [link["href"] for link in front.select("a.api-link")] == ["#forgetlib.notebooks.say"] * 2
+    assert f"git clone {address}" in front.text and f"url    = {{{address}}}" in front.text
+    assert f"git clone {address}" in (tmp_path / "html/_sources/book/decay.ipynb").read_text(
+        "utf-8"
+    )
+    assert (tmp_path / "html/_results/curve.pdf").read_bytes().startswith(b"%PDF")
+    assert "Figure 1.1" in PdfReader(tmp_path / "book.pdf").pages[-1].extract_text()
+    pdf.require_replaceable(tmp_path / "book.pdf")

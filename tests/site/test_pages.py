@@ -1,24 +1,18 @@
 """The book, built strictly from its stored outputs, and then read in Chromium with no network."""
 
-import os
-import shutil
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+import io
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from pypdf import PdfReader
 
 from forgetlib.notebooks import book_folder
-from forgetlib.notebooks.site import build_site
 
 PAGES = sorted(
     path.relative_to(book_folder()).with_suffix("").as_posix()
     for pattern in ("*.ipynb", "*.md", "reference/*.md")
     for path in book_folder().glob(pattern)
 )
-PHONE = {"width": 375, "height": 740}
-PATIENCE_MS = 120_000
 
 # MathJax marks bad syntax with mjx-merror, but merely prints an unknown command in red.
 BAD_FORMULAS = """[...document.querySelectorAll('article .math')]
@@ -27,53 +21,12 @@ BAD_FORMULAS = """[...document.querySelectorAll('article .math')]
     .map(e => e.textContent)"""
 BAD_IMAGES = """[...document.querySelectorAll('article img')]
     .filter(e => !e.naturalWidth || !e.alt.trim() || e.alt.endsWith('.png')).map(e => e.src)"""
-
-
-class QuietHandler(SimpleHTTPRequestHandler):
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    return build_site(tmp_path_factory.mktemp("site"), execute=False, report=print).parent
-
-
-@pytest.fixture(scope="module")
-def address(site):
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=site)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/"
-        server.shutdown()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    names = ("chromium", "chromium-browser", "google-chrome")
-    program = next(filter(None, map(shutil.which, names)), None)
-    if program is None:
-        stop = pytest.fail if os.environ.get("FORGETLIB_REQUIRE_BROWSER") else pytest.skip
-        stop(f"no browser on the PATH: install one of {', '.join(names)}")
-    offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=[offline, "--disable-gpu"])
-
-
-@pytest.fixture
-def page(browser, address):
-    """A phone's browser tab. A request that leaves the site, or finds nothing, fails the test."""
-    tab, strays = browser.new_page(viewport=PHONE, base_url=address), []
-    tab.set_default_timeout(PATIENCE_MS)
-
-    def block(route):
-        strays.append(route.request.url)
-        route.abort()
-
-    tab.route(lambda url: not url.startswith(address), block)
-    tab.on("response", lambda response: response.status < 400 or strays.append(response.url))
-    yield tab
-    tab.close()
-    assert [url for url in strays if not url.endswith("/favicon.ico")] == []
+# A label of 10 points, in pixels. A stored figure has 200 dots to the inch.
+LABEL_SIZES = """[...document.querySelectorAll('.shown-figure img')]
+    .map(e => 10 / 72 * 200 * e.getBoundingClientRect().width / e.naturalWidth)"""
+CUT_OFF_TABLES = """[...document.querySelectorAll('article table.table')]
+    .filter(e => e.getBoundingClientRect().right > innerWidth
+        && getComputedStyle(e.parentElement).overflowX != 'auto').map(e => e.textContent)"""
 
 
 def test_the_strict_build_renders_every_page(site):
@@ -87,7 +40,9 @@ def test_formulas_render_figures_load_and_nothing_is_wider_than_a_phone(page, na
     page.evaluate("document.querySelectorAll('article details').forEach(e => e.open = true)")
     assert page.evaluate(BAD_FORMULAS) == []
     assert page.evaluate(BAD_IMAGES) == []
-    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    assert page.evaluate(CUT_OFF_TABLES) == []
+    assert [size for size in page.evaluate(LABEL_SIZES) if size < 9] == []
+    assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
 
 
 def test_bad_formulas_and_images_would_be_noticed(page):
@@ -108,7 +63,7 @@ def test_search_finds_sisa(page):
     page.locator("input[type=search]:visible").fill("SISA")
     page.keyboard.press("Enter")
     found = page.locator("#search-results a[href*='inefficient.html']").first
-    expect(found).to_be_visible(timeout=PATIENCE_MS)
+    expect(found).to_be_visible()
 
 
 def test_the_menu_works_at_phone_width(page):
@@ -121,12 +76,98 @@ def test_the_menu_works_at_phone_width(page):
     page.wait_for_url("**/book/notation.html")
 
 
+@pytest.mark.parametrize("drawer", ["primary", "secondary"])
+def test_a_drawer_closes_on_a_tap_outside_it_or_on_one_of_its_links(page, drawer):
+    page.goto("book/inefficient.html")
+    button, opened = page.locator(f"button.{drawer}-toggle:visible"), page.locator("dialog[open]")
+    button.click()
+    expect(opened).to_have_count(1)
+    page.mouse.click(370 if drawer == "primary" else 5, 400)
+    expect(opened).to_have_count(0)
+    button.click()
+    opened.locator("a.current" if drawer == "primary" else "a[href='#summary']").click()
+    expect(opened).to_have_count(0)
+
+
+@pytest.mark.parametrize(
+    ("query", "place"),
+    [
+        ("SCRUB", "reference/studies.html#methods"),
+        ("Theorem 2", "inefficient.html#thm-inefficient"),
+        ("kappa", "glossary.html#term-kappa"),
+    ],
+)
+def test_a_search_leads_to_the_definition_and_marks_the_word(page, query, place):
+    page.goto(f"search.html?q={query}")
+    expect(page.locator("#search-results h2")).to_have_text("Search Results")
+    first = page.locator("#search-results li:nth-child(-n+3) > a")
+    first.and_(page.locator(f"[href$='{place}']")).click()
+    page.wait_for_url(f"**/{place}")
+    word = query.split()[0]
+    expect(page.locator("article .highlighted").first).to_have_text(word, ignore_case=True)
+    page.evaluate("window.MathJax?.startup?.promise")
+    assert page.evaluate(BAD_FORMULAS) == []
+
+
+def test_a_search_works_from_disk(page, site):
+    page.unroute_all()
+    page.goto(f"{(site / 'search.html').as_uri()}?q=SISA")
+    expect(page.locator("#search-results h2")).to_have_text("Search Results")
+    assert page.locator("#search-results li").count() > 3
+
+
+@pytest.mark.parametrize(
+    ("name", "holding", "copied"),
+    [
+        (
+            "running",
+            "conda env",
+            "conda env create -f environment.yml\nconda activate when-to-forget",
+        ),
+        ("api", ">>> print(literal", 'print(literal("price_in_$"))'),
+    ],
+)
+def test_a_copy_button_leaves_out_prompts_and_output(page, name, holding, copied):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.goto(f"book/reference/{name}.html")
+    page.locator("div.highlight", has_text=holding).locator("button.copybtn").click()
+    assert page.evaluate("navigator.clipboard.readText()").strip() == copied
+
+
+def test_a_name_in_a_cell_leads_to_its_entry(page):
+    page.goto("book/inefficient.html")
+    page.locator(".cell_input a:visible", has_text="HardPair").first.click()
+    page.wait_for_url("**/api.html#forgetlib.convex.HardPair")
+    expect(page.locator("dt:target")).to_contain_text("HardPair")
+
+
+def test_a_chapter_prints_unfolded_and_dark_on_white_from_the_dark_theme(page):
+    page.emulate_media(color_scheme="dark")
+    page.goto("book/inefficient.html")
+    page.evaluate("MathJax.startup.promise")
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    printed = PdfReader(io.BytesIO(page.pdf(print_background=True))).pages
+    text = " ".join(" ".join(sheet.extract_text() for sheet in printed).split())
+    assert all(words in text for words in ("The length of the chain", "def best_links"))
+    assert "Show the code" not in text and "\\frac" not in text
+    inks, colour = [], None
+    for operands, operator in printed[0].get_contents().operations:
+        colour = operands if operator == b"rg" else colour
+        inks += [sum(colour) / 3] if operator in (b"Tj", b"TJ") else []
+    assert inks and max(inks) < 0.7
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    expect(page.locator("article details[open]")).to_have_count(0)
+
+
 @pytest.mark.parametrize("name", ["intro", "deep_ratio"])
 def test_a_figure_opens_at_full_size(page, name):
     page.goto(f"book/{name}.html")
     page.locator("article img").first.click()
     page.wait_for_url("**/*.png")
-    assert page.locator("img").evaluate("image => image.naturalWidth") > 2 * PHONE["width"]
+    assert (
+        page.locator("img").evaluate("image => image.naturalWidth")
+        > 2 * page.viewport_size["width"]
+    )
 
 
 def test_a_formula_fades_out_only_while_more_of_it_is_hidden(page):
