@@ -25,3 +25,6 @@ addEventListener("DOMContentLoaded", () => {
 if (location.protocol === "file:" && typeof DOCUMENTATION_OPTIONS !== "undefined") {
   DOCUMENTATION_OPTIONS.SHOW_SEARCH_SUMMARY = false;
 }
+
+// A drawer would otherwise stay open over the section that one of its links has just led to.
+addEventListener("click", ({ target }) => target.closest("a[href]")?.closest("dialog")?.close(), true);

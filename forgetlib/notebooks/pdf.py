@@ -8,14 +8,13 @@ import yaml
 from playwright.sync_api import Error as BrowserError
 from playwright.sync_api import Page, sync_playwright
 from pypdf import PdfReader, PdfWriter
-from pypdf.errors import PyPdfError
 
 from forgetlib.errors import InputError
 from forgetlib.notebooks.execute import BookError
 from forgetlib.notebooks.one_page import Entry, one_page
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
-_CREATOR = "forgetlib book"
+_CREATOR = "forgetlib"
 _FILL_CONTENTS = """pages => document.querySelectorAll('.print-contents a').forEach(
     link => link.lastChild.textContent = pages[link.getAttribute('href').slice(1)])"""
 
@@ -30,11 +29,7 @@ def find_browser() -> str:
 
 def require_replaceable(path: Path) -> None:
     """Refuse a file that :func:`print_book` did not write."""
-    try:
-        ours = not path.exists() or (PdfReader(path).metadata or {}).get("/Creator") == _CREATOR
-    except (PyPdfError, OSError):
-        ours = False
-    if not ours:
+    if path.exists() and f"/Creator ({_CREATOR})".encode() not in path.read_bytes():
         raise InputError(f"{path} is not this book, and would be replaced: choose another --out")
 
 
@@ -77,7 +72,9 @@ def _with_bookmarks(printed: PdfReader, entries: list[Entry], pages: dict[str, i
     writer, chapter, file = PdfWriter(printed, incremental=True), None, io.BytesIO()
     for entry in entries:
         parent = chapter if entry.is_section else None
-        added = writer.add_outline_item(entry.text, pages[entry.anchor] - 1, parent, is_open=False)
+        added = writer.add_outline_item(
+            entry.text, pages[entry.anchor] - 1, parent=parent, is_open=False
+        )
         chapter = chapter if entry.is_section else added
     writer.add_metadata({"/Creator": _CREATOR})
     writer.write(file)

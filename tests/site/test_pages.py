@@ -87,6 +87,7 @@ def test_a_drawer_closes_on_a_tap_outside_it_or_on_one_of_its_links(page, drawer
     button.click()
     opened.locator("a.current" if drawer == "primary" else "a[href='#summary']").click()
     expect(opened).to_have_count(0)
+    expect(page.locator("article h1" if drawer == "primary" else "#summary h2")).to_be_in_viewport()
 
 
 @pytest.mark.parametrize(

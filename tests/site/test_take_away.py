@@ -99,7 +99,7 @@ def test_the_pdf_has_true_page_numbers_unfolded_proofs_and_links_within(site, ch
     for heading in ("A chain of worlds", "Exercises"):
         number = int(re.search(rf"{heading} ?(\d+)", sheets[1])[1])
         assert heading in sheets[number - 1]
-        assert sheets[number - 1].endswith(str(number))
+        assert sheets[number - 1].split()[0] == str(number)  # the footer is drawn first
     text = " ".join(sheets)
     assert "The length of the chain" in text and "def best_links" in text
     assert "\\frac" not in text
