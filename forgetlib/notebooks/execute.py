@@ -30,7 +30,10 @@ class BookError(RuntimeError):
 
 def read_notebook(path: Path) -> NotebookNode:
     """A notebook from disk."""
-    notebook: NotebookNode = nbformat.read(path, as_version=4)
+    try:
+        notebook: NotebookNode = nbformat.read(path, as_version=4)
+    except (ValueError, AttributeError, TypeError, nbformat.ValidationError) as error:
+        raise InputError(f"{path} is not a Jupyter notebook") from error
     return notebook
 
 
@@ -61,12 +64,13 @@ def execute(notebook: NotebookNode, name: str, environment: Mapping[str, str]) -
         @property
         def kernel_spec(self) -> KernelSpec:
             command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+            quiet = {"PYDEVD_DISABLE_FILE_VALIDATION": "1"}  # ipykernel 6's debugger would warn
             # At any lower level the kernel may report its own shutdown as an error.
-            return KernelSpec(argv=[*command, "--log-level=CRITICAL"], env=dict(environment))
+            return KernelSpec(argv=[*command, "--log-level=CRITICAL"], env={**quiet, **environment})
 
     notebook.metadata["kernelspec"] = _KERNEL
     with tempfile.TemporaryDirectory() as scratch:
-        source = Path(scratch, f"{name}.ipynb")
+        source = Path(scratch, "notebook.ipynb")  # papermill would take braces for a template
         write_notebook(source, notebook)
         try:
             executed: NotebookNode = papermill.execute_notebook(
@@ -75,6 +79,8 @@ def execute(notebook: NotebookNode, name: str, environment: Mapping[str, str]) -
         except papermill.PapermillExecutionError as error:
             if error.ename == InputError.__name__:
                 raise InputError(error.evalue) from error
+            if error.ename.endswith(MemoryError.__name__):
+                raise MemoryError(error.evalue) from error
             if error.ename == ModuleNotFoundError.__name__ and "'torch'" in error.evalue:
                 require_extra("deep", "torch")
             raise BookError(f"the chapter {name} failed:{error}") from None
