@@ -37,6 +37,7 @@ sphinx:
     html_theme_options:
       navbar_persistent: []  # otherwise: two search bars, and a menu button that does nothing
       use_fullscreen_button: false
+      repository_provider: github  # no button uses it, but the theme refuses other hosts without one
     numfig_format: {figure: Figure %s, table: Table %s}
     copybutton_exclude: .linenos, .gp, .go  # prompts, and what a command prints
     myst_heading_anchors: 3

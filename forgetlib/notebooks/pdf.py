@@ -73,7 +73,7 @@ def _with_bookmarks(printed: PdfReader, entries: list[Entry], pages: dict[str, i
     for entry in entries:
         parent = chapter if entry.is_section else None
         added = writer.add_outline_item(
-            entry.text, pages[entry.anchor] - 1, parent=parent, is_open=False
+            title=entry.text, page_number=pages[entry.anchor] - 1, parent=parent, is_open=False
         )
         chapter = chapter if entry.is_section else added
     writer.add_metadata({"/Creator": _CREATOR})

@@ -112,7 +112,8 @@ def _guide(artist: Artist, axes: Axes) -> pd.DataFrame:
 
 
 def _band(band: FillBetweenPolyCollection) -> pd.DataFrame:
-    along, across = ("x", "y") if band.t_direction == "x" else ("y", "x")
+    along = band.t_direction  # type: ignore[attr-defined]
+    across = "y" if along == "x" else "x"
     outlines = [np.asarray(path.vertices) for path in band.get_paths()]
     outline = pd.DataFrame(np.concatenate([np.empty((0, 2)), *outlines]), columns=["x", "y"])
     ends = outline.groupby(along)[across].agg(["min", "max"])
@@ -169,7 +170,7 @@ def _name(artist: Artist, axes: Axes, key: list[tuple[Artist, str]]) -> str:
 
 def _own_label(artist: Artist, axes: Axes) -> str:
     owners = [group for group in axes.containers if artist in group[: _labelled_parts(group)]]
-    labels = [str(owner.get_label() or "") for owner in (*owners, artist)]
+    labels = [*(group.get_label() or "" for group in owners), str(artist.get_label())]
     return next((label for label in labels if label and not label.startswith("_")), "")
 
 
@@ -192,7 +193,7 @@ def _colour(artist: Artist) -> str | None:
 
 def _shape(artist: Artist) -> str:
     if isinstance(artist, Line2D):
-        stroke, marker = _STROKES.get(artist.get_linestyle()), artist.get_marker()
+        stroke, marker = _STROKES.get(str(artist.get_linestyle())), artist.get_marker()
         points = None if marker in ("None", "none", "", None) else f"points ({marker})"
         return " with ".join(filter(None, [stroke, points]))
     if isinstance(artist, LineCollection):

@@ -77,8 +77,8 @@ def test_a_book_with_an_address_cross_references_and_a_pdf(small_book, tmp_path)
     (small_book / "front.md").write_text(
         "# Front\n\nSee {numref}`curve` and {numref}`values`.\n\n"
         "```{get-the-code}\n```\n\n```{book-bibtex}\n```\n\n"
-        "```{eval-rst}\n.. autofunction:: forgetlib.notebooks.say\n```\n\n"
-        "```python\nfrom forgetlib.notebooks.display import say as tell\n"
+        "```{eval-rst}\n.. autofunction:: forgetlib.notebooks.book_folder\n```\n\n"
+        "```python\nfrom forgetlib.notebooks.locations import book_folder as tell\n"
         "tell(other.tell, tell=1)\n```\n"
     )
     assert main(["book", "--pdf", "--out", str(tmp_path)]) == 0
@@ -86,7 +86,9 @@ def test_a_book_with_an_address_cross_references_and_a_pdf(small_book, tmp_path)
     links = [(link.text, link["href"]) for link in front.select("article p a.internal")]
     assert links == [("Figure 1.1", "decay.html#curve"), ("Table 1.1", "decay.html#values")]
     # Its import and its call, but neither the attribute nor the argument.
-    assert [link["href"] for link in front.select("a.api-link")] == ["#forgetlib.notebooks.say"] * 2
+    assert [link["href"] for link in front.select("a.api-link")] == [
+        "#forgetlib.notebooks.book_folder"
+    ] * 2
     assert f"git clone {address}" in front.text and f"url    = {{{address}}}" in front.text
     assert f"git clone {address}" in (tmp_path / "html/_sources/book/decay.ipynb").read_text(
         "utf-8"

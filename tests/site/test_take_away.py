@@ -104,7 +104,7 @@ def test_the_pdf_has_true_page_numbers_unfolded_proofs_and_links_within(site, ch
     assert "The length of the chain" in text and "def best_links" in text
     assert "\\frac" not in text
     assert any(
-        name.endswith("inefficient.html--thm-inefficient") for name in pdf.named_destinations
+        name.endswith("inefficient.html--cor-inefficient") for name in pdf.named_destinations
     )
     links = [note.get_object() for sheet in pdf.pages for note in sheet.annotations or []]
     assert links and not any("file:" in link.get("/A", {}).get("/URI", "") for link in links)

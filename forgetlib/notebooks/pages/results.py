@@ -29,7 +29,7 @@ class NumberResults(SphinxTransform):
             caption = next(following.findall(_is_caption))
             kind = nodes.figure if "shown-figure" in shown["classes"] else CaptionedTable
             result = kind("", shown, classes=["shown"], names=[shown["result"].lower()])
-            result.extend(self._caption(caption.children, shown["result"], files))
+            result.extend(self._caption([*caption.children], shown["result"], files))
             result.source, result.line = output.source, output.line
             output.parent.remove(following)
             output.parent.replace(output, result)
