@@ -94,5 +94,6 @@ def test_a_book_with_an_address_cross_references_and_a_pdf(small_book, tmp_path)
         "utf-8"
     )
     assert (tmp_path / "html/_results/curve.pdf").read_bytes().startswith(b"%PDF")
-    assert "Figure 1.1" in PdfReader(tmp_path / "book.pdf").pages[-1].extract_text()
+    printed = " ".join(page.extract_text() for page in PdfReader(tmp_path / "book.pdf").pages)
+    assert "Figure 1.1 Decay at rate 0.5." in " ".join(printed.split())
     pdf.require_replaceable(tmp_path / "book.pdf")
