@@ -138,7 +138,9 @@ def _draw_regimes(axes: Axes, levels: Floats, targets: Floats, regime: NDArray[n
     x, y = phase.cell_edges(levels), phase.cell_edges(targets)
     shade = np.select([regime == name for name in REGIMES], range(len(REGIMES)))
     colours = ListedColormap([style.REGIME_COLOURS[name] for name in REGIMES])
-    axes.pcolormesh(x, y, shade, cmap=colours, vmin=-0.5, vmax=colours.N - 0.5, rasterized=True)
+    axes.pcolormesh(
+        x, y, shade, cmap=colours, edgecolor="face", linewidth=0.4, vmin=-0.5, vmax=colours.N - 0.5
+    )
     axes.set(xscale="log", yscale="log", xlim=x[[0, -1]], ylim=y[[0, -1]])
     axes.spines[["top", "right"]].set_visible(True)
     axes.grid(visible=False)

@@ -71,4 +71,5 @@ def displayed(monkeypatch):
 
     monkeypatch.setattr(display, "_publish", publish)
     monkeypatch.setattr(display, "_png", lambda figure: "")
+    monkeypatch.setattr(display, "pdf_bytes", lambda figure: b"")
     return outputs
