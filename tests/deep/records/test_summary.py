@@ -88,8 +88,15 @@ def test_a_near_miss_that_other_seeds_would_reverse_is_no_loss():
     assert (row["speedup"], row["bracket_high"], row["verdict"]) == (0, 1, "inconclusive")
 
 
-def test_an_original_that_does_not_leak_is_trivial():
-    assert headline(made_up([GOOD] * 3, [GOOD] * 3, nothing=GOOD))["verdict"] == "trivial"
+def test_an_original_that_the_attack_cannot_see_voids_the_measurement():
+    record = made_up([GOOD] * 3, [GOOD] * 3, nothing=GOOD)
+    assert set(deep.speedup_table(record)["verdict"]) == {"void: cannot tell"}
+
+
+def test_an_original_that_leaks_within_the_tolerance_is_trivial():
+    table = deep.speedup_table(made_up([GOOD] * 3, [GOOD] * 3, nothing=(0.0, 0.4)))
+    verdicts = table.query("method == 'fine_tune'").set_index("tolerance")["verdict"]
+    assert verdicts.to_dict() == {"strict": "efficient", "loose": "trivial"}
 
 
 def test_a_diverged_seed_fails_its_rung():

@@ -103,7 +103,7 @@ def test_after_a_kill_nothing_is_lost_or_repeated(record, source, tmp_path, caps
     script = """
 import itertools, signal, sys
 from forgetlib.cli import main
-from forgetlib.deep import campaign
+from forgetlib.deep.study import campaign
 save, count = campaign.save_outcome, itertools.count(1)
 def save_then_wait(*arguments):
     save(*arguments)
