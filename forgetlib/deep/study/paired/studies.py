@@ -67,7 +67,7 @@ PAIRED_STUDIES = (
         protocol=PairedProtocol(
             arms=[
                 _SMALL_RETRAINING,
-                *_arms(_SMALL_GRIDS, (1 / 16, 1 / 8, 1 / 4), longest=1 / 2),
+                *_arms(_SMALL_GRIDS, (1 / 16, 1 / 8), longest=1 / 4),
                 Arm(method="noise_control", rungs=(1 / 16,), follows="noise_fine_tune"),
                 Arm(method="sisa", rungs=(1,), grid=rates(0.3)),
             ],
