@@ -91,16 +91,25 @@ def on_device(examples: Examples, device: str) -> Examples:
     return Examples(examples.inputs.to(device), examples.labels.to(device))
 
 
-def network_maker(case: Case, channels: int) -> Callable[[], ResNet]:
+def network_maker(case: Case, channels: int, device: str) -> Callable[[], ResNet]:
     """Builds the case's network, with new random weights each time."""
     shape = {key: value for key, value in asdict(case).items() if key != "train_size"}
+    if device == "cpu" and _emulates_bfloat16():
+        shape["bfloat16"] = False
     return partial(ResNet, channels=channels, **shape)
+
+
+def _emulates_bfloat16() -> bool:
+    """Emulation is twice as slow as float32. An older PyTorch cannot tell, and keeps the type."""
+    if not hasattr(torch.cpu, "get_capabilities"):
+        return False
+    return not torch.cpu.get_capabilities().get("avx512_bf16", True)
 
 
 @lru_cache(maxsize=4)
 def study_bench(data: str, case: Case, fractions: Sequence[float], seed: int, device: str) -> Bench:
     """The bench of one case. Each worker builds its own, so no image crosses the network."""
     train, unseen = (on_device(part, device) for part in load_examples(data, case.train_size))
-    make_model = network_maker(case, train.inputs.shape[1])
+    make_model = network_maker(case, train.inputs.shape[1], device)
     forget_sets = {share: draw_forget_sets(len(train), share, seed) for share in fractions}
     return Bench(make_model, METHODS, train, *split_unseen(unseen, seed), forget_sets)

@@ -71,7 +71,7 @@ def _seconds_per_gradient(study: Study | PairedStudy, case: Case, device: str) -
     if device == "cpu":
         size = min(size, max(2, 2**15 // case.width**2))  # a wide network takes seconds a batch
     batch = on_device(Examples(torch.ones(size, *shape), torch.zeros(size).long()), device)
-    model = network_maker(case, shape[0])().to(device)
+    model = network_maker(case, shape[0], device)().to(device)
     times: list[float] = []
     with one_thread():
         while len(times) < 3 or sum(times) < _TRIAL_SECONDS:

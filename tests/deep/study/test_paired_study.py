@@ -236,11 +236,21 @@ def test_the_books_studies_are_accepted(name, tmp_path, capsys):
     assert "per-example gradients" in capsys.readouterr().out
 
 
-def test_resnet18_takes_a_seed_with_augmentation_in_bfloat16():
+@pytest.mark.parametrize(("native", "expected"), [(True, torch.bfloat16), (False, torch.float32)])
+def test_a_study_uses_bfloat16_only_where_the_processor_has_it(monkeypatch, native, expected):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native}, False)
+    model = network_maker(deep.Case(train_size=100, width=8, bfloat16=True), 1, "cpu")()
+    seen = []
+    model.features.register_forward_hook(lambda _module, _inputs, out: seen.append(out.dtype))
+    model(torch.ones(2, 1, 8, 8))
+    assert seen == [expected]
+
+
+def test_resnet18_takes_a_seed_with_augmentation():
     study = deep.load_study("cifar_resnet18")
     train, unseen = load_examples("digits", 8)
     bench = PairedBench(
-        make_model=network_maker(study.cases[0], 1),
+        make_model=network_maker(study.cases[0], 1, "cpu"),
         data=replace(train, augment=True),
         validation=unseen[:2],
         test=unseen[:2],

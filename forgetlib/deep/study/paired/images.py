@@ -95,10 +95,8 @@ def study_bench(study: PairedStudy, case: Case, device: str) -> PairedBench:
     protocol = study.protocol
     wrong = len(_mislabelled(study))
     train, validation, test = _images(study.data, wrong, protocol.seed, device)
-    if device == "cpu" and _emulates_bfloat16():
-        case = replace(case, bfloat16=False)
     return PairedBench(
-        make_model=network_maker(case, train.inputs.shape[1]),
+        make_model=network_maker(case, train.inputs.shape[1], device),
         data=replace(train, augment=protocol.recipe.augment),
         validation=validation,
         test=test,
@@ -107,11 +105,6 @@ def study_bench(study: PairedStudy, case: Case, device: str) -> PairedBench:
         score_type=np.float16,
         device=device,
     )
-
-
-def _emulates_bfloat16() -> bool:
-    """Emulation is twice as slow as float32. An older PyTorch cannot tell, and keeps the type."""
-    return not getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16", True)
 
 
 def _mislabelled(study: PairedStudy) -> Ints:
