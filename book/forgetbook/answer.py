@@ -11,8 +11,6 @@ from forgetlib.deep.study.design import EXACT, NOTHING, ORACLE, RETRAIN
 from forgetlib.errors import InputError
 from forgetlib.measure.paired import resolution
 
-_RETAIN_ONLY = ("fine_tune", "noise_fine_tune")
-
 
 @dataclass(frozen=True, eq=False)
 class Answer:
@@ -48,17 +46,25 @@ class Answer:
         settings = self.settings
         return settings[settings["saves"] & (settings["excess"] <= target)]
 
-    def highest_level(self, target: float = math.inf, *, retain_only: bool | None = None) -> float:
-        """None of these savers has a higher level. It is infinite if one was not caught.
-
-        The same seeds say which settings save, so all the settings share the 5% of error. Without
-        any saver it is NaN.
-        """
+    def cheapest(self, target: float, *, hidden: bool = False) -> pd.DataFrame:
+        """The savers of least cost; with ``hidden``, among those that were not caught."""
         savers = self.savers(target)
-        if retain_only is not None:
-            savers = savers[savers["method"].isin(_RETAIN_ONLY) == retain_only]
+        savers = savers[~savers["caught"]] if hidden else savers
+        return savers.nsmallest(1, "cost", keep="all")
+
+    def speedup(self, cost: float, target: float) -> tuple[float, float]:
+        """Retraining meets the target between two of its budgets, so this is a range."""
+        budgets, met = np.r_[0, self.retraining["cost"]], self.retraining["excess"] <= target
+        first = int(met.argmax())
+        return budgets[first] / cost, budgets[first + 1] / cost
+
+    def highest_level(self, settings: pd.DataFrame) -> float:
+        """None of these settings has a higher level. It is infinite if one may have any.
+
+        The same seeds select them, so all the settings share the 5% of error. For none it is NaN.
+        """
         margin = resolution(self.control["seeds"], 1 - 0.05 / len(self.settings))
-        z_low = float(savers["z"].min()) - margin
+        z_low = float(settings["z"].min()) - margin
         return math.inf if z_low <= 0 else 1 / z_low
 
     def frontier(self, method: str) -> pd.DataFrame:

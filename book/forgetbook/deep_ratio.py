@@ -17,14 +17,16 @@ from forgetbook.answer import Answer
 from forgetbook.networks import EXCESS_AXIS, POINTS, RULE, look_of, method_name, share_words
 from forgetlib import deep
 from forgetlib.convex import synthetic_experiment
-from forgetlib.deep.study.design import NOTHING, ORACLE
+from forgetlib.deep.study.design import NOTHING, ORACLE, TUNING_SEED
+from forgetlib.errors import InputError
 from forgetlib.measure import PhaseDiagram, RangedDiagram
 from forgetlib.plots import style
 from forgetlib.plots.audit import audit_key, draw_audited
 from forgetlib.plots.phase import add_epsilon_axis, add_ratio_bar, draw_phase
+from forgetlib.privacy import exact_epsilon, exact_kappa
 from forgetlib.rounding import format_down, format_up
 
-KAPPAS = np.geomspace(0.01, 10, 46)
+KAPPAS = np.geomspace(0.03, 5, 46)
 TARGETS = np.geomspace(0.003, 0.15, 40)
 _DELTA = 1e-5
 _OUTLINE = [withStroke(linewidth=3.6, foreground="white")]
@@ -48,6 +50,7 @@ def answer_figure(paper: PhaseDiagram, network: RangedDiagram, answer: Answer) -
     figure, (left, right) = style.new_figure(2, height=5.7, sharex=True)
     draw_phase(left, paper)
     draw_audited(right, network, answer.control["blind_from"], labels=False)
+    _name_trivial(right, answer.original["kappa_max"])
     right.set(autoscale_on=False, ylabel="target excess test error (points)")
     methods = answer.settings["method"].unique()
     for method in methods:
@@ -66,6 +69,12 @@ def answer_figure(paper: PhaseDiagram, network: RangedDiagram, answer: Answer) -
     figure.legend(handles=key, loc="outside lower center", ncols=4, frameon=False)
     add_ratio_bar(figure, [left, right])
     return figure
+
+
+def _name_trivial(axes: Axes, edge: float) -> None:
+    """The frontiers leave no room for the other names, which the left panel gives."""
+    middle = math.sqrt(axes.get_xlim()[0] * edge), math.sqrt(math.prod(axes.get_ylim()))
+    axes.text(*middle, "trivial", color="white", ha="center", va="center")
 
 
 def _draw_frontier(axes: Axes, corners: pd.DataFrame, left: float, look: Mapping[str, Any]) -> None:
@@ -89,6 +98,50 @@ def answer_numbers(paper: PhaseDiagram, network: RangedDiagram, answer: Answer) 
         "frontier": corners[["method", "excess", "kappa_max"]],
     }
     return pd.concat(parts, names=["part"]).reset_index("part").reset_index(drop=True)
+
+
+def quotations(record: deep.PairedRecord, answer: Answer) -> dict[str, object]:
+    """The numbers of the chapter's prose. Each bound is rounded against itself."""
+    control, (tight, loose, *_) = answer.control, record.protocol.targets
+    fastest, hidden = answer.cheapest(tight), answer.cheapest(loose, hidden=True)
+    level, runs = answer.highest_level(fastest), record.runs
+    if hidden.empty or not math.isfinite(level):
+        raise InputError("the chapter's answer does not describe this record")
+    fast = answer.speedup(fastest["cost"].min(), tight)
+    slow = answer.speedup(hidden["cost"].min(), loose)
+    tuning = runs[(runs["seed"] == TUNING_SEED) & runs["method"].isin(answer.settings["method"])]
+    tuning_costs = (
+        tuning.groupby("method")["cost"].sum() / runs[runs["method"] == ORACLE]["cost"].mean()
+    )
+    values = {
+        "parameters": control["parameters"],
+        "retained": control["train_size"] - control["forgotten"],
+        "forgotten": control["forgotten"],
+        "epochs": record.protocol.recipe.epochs,
+        "seeds": control["seeds"],
+        "oracles": record.protocol.oracle_seeds,
+        "oracle_error": 100 * control["oracle_test_error"],
+        "oracle_spread": round(100 * control["oracle_spread"], 1),
+        "oracle_z": round(control["oracle_z"], 1),
+        "original_z": round(control["original_z"], 1),
+        "original_level": format_up(answer.original["kappa_max"], 2),
+        "original_auc": round(answer.original["auc"], 2),
+        "tight": 100 * tight,
+        "loose": 100 * loose,
+        "half_excess": round(100 * answer.retraining["excess"].iloc[-2], 1),
+        "half_loss": round(answer.retraining["excess_loss"].iloc[-2], 2),
+        "salun_loss": round(answer.settings.query("method == 'salun'")["excess_loss"].min(), 2),
+        "fast": "{:.0f} to {:.0f}".format(*fast),
+        "fast_level": format_up(level, 2),
+        "fast_epsilon": format_down(exact_epsilon(kappa=level, delta=_DELTA), 2),
+        "hidden": "{:.0f} to {:.0f}".format(*slow),
+        "hidden_excess": round(100 * hidden["excess"].min(), 1),
+        "blind": round(control["blind_from"], 1),
+        "blind_epsilon": round(exact_epsilon(kappa=control["blind_from"], delta=_DELTA)),
+        "strong": format_up(exact_kappa(epsilon=1, delta=_DELTA)),
+        "tuning": f"{tuning_costs.min():.0%} to {tuning_costs.max():.0%}",
+    }
+    return {f"deep_{name}": value for name, value in values.items()}
 
 
 def settings_figure(answer: Answer) -> Figure:

@@ -7,8 +7,8 @@ from forgetlib.files import replacing
 from forgetlib.notebooks.execute import BookError, outputs_in_role, read_notebook
 
 COVER = Path("_static", "phase-diagram.png")
-COVER_CHAPTER = "synthetic.ipynb"
-COVER_FIGURE = "synthetic-phase"
+COVER_CHAPTER = "deep_ratio.ipynb"
+COVER_FIGURE = "deep-diagram"
 
 
 def cover_png(chapter: Path) -> bytes:

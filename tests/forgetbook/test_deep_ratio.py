@@ -9,6 +9,7 @@ from forgetbook import deep_ratio
 from forgetbook.answer import read_answer
 from forgetlib import deep
 from forgetlib.errors import InputError
+from forgetlib.notebooks import book_folder
 
 
 @pytest.fixture(scope="module")
@@ -19,6 +20,12 @@ def record(made_up_record):
 @pytest.fixture(scope="module")
 def answer(record):
     return read_answer(record)
+
+
+@pytest.fixture(scope="module")
+def quoted_from_cifar():
+    record = deep.load_record(book_folder() / "results" / "cifar")
+    return deep_ratio.quotations(record, read_answer(record))
 
 
 def test_a_setting_saves_only_if_it_beats_retraining_at_its_cost(made_up_record):
@@ -32,15 +39,21 @@ def test_the_highest_level_is_that_of_the_least_detectable_saver(answer):
     def bound(shift):
         return pytest.approx(1 / (shift * math.sqrt(1000) - 1.26), rel=0.4)
 
-    assert answer.highest_level() == bound(0.1)
-    assert answer.highest_level(0.02) == bound(0.3)
-    assert answer.highest_level(retain_only=False) == bound(0.2)
-    assert math.isnan(answer.highest_level(0.001))
+    assert answer.highest_level(answer.savers()) == bound(0.1)
+    assert answer.highest_level(answer.savers(0.02)) == bound(0.3)
+    assert math.isnan(answer.highest_level(answer.savers(0.001)))
 
 
 def test_one_saver_that_is_not_caught_lifts_the_bound(made_up_record):
     answer = read_answer(made_up_record({("scrub", 1 / 8, 0.3): (0.25, 0)}))
-    assert answer.highest_level() == math.inf > answer.highest_level(0.05)
+    assert answer.highest_level(answer.savers()) == math.inf
+    assert answer.cheapest(0.05, hidden=True).empty
+    assert answer.cheapest(0.11, hidden=True)["method"].tolist() == ["scrub"]
+
+
+def test_a_speedup_lies_between_two_budgets_of_retraining(answer):
+    ranges = [answer.speedup(1 / 8, target) for target in (0.01, 0.02, 0.1, 0.2)]
+    assert ranges == [(4, 8), (2, 4), (1, 2), (0, 1)]
 
 
 def test_a_void_measurement_has_no_answer(made_up_record):
@@ -82,5 +95,34 @@ def test_the_table_gives_ranges_and_rounds_each_bound_up(answer):
     assert page.loc["Oracle", "κ is at most"] == "not caught"
     own = answer.savers(0.02)["kappa_max"].item()
     assert own <= float(page.loc["Fine-tune", "κ is at most"]) < 1.1 * own
-    assert own < answer.highest_level(0.02)
+    assert own < answer.highest_level(answer.savers(0.02))
     assert answer.faster(0.02)["method"].tolist() == ["fine_tune"]
+
+
+def test_the_quoted_answer_sets_the_cheapest_setting_against_the_cheapest_hidden_one(
+    made_up_record,
+):
+    record = made_up_record({("scrub", 1 / 8, 0.3): (0.195, 0)})
+    quoted = deep_ratio.quotations(record, read_answer(record))
+    assert (quoted["deep_fast"], quoted["deep_hidden"]) == ("2 to 4", "2 to 4")
+    assert quoted["deep_hidden_excess"] == 4.5
+
+
+def test_an_answer_that_the_record_does_not_support_is_refused(record, answer):
+    with pytest.raises(InputError, match="does not describe"):
+        deep_ratio.quotations(record, answer)
+
+
+@pytest.mark.parametrize(
+    "phrase",
+    [
+        "needs κ = {deep_strong}.",
+        "within {deep_tight:g} points of a full retraining's test error for {deep_fast} times",
+        "κ ≤ {deep_fast_level}. Within {deep_loose:g} points",
+        "saves a factor of {deep_hidden}.",
+        "{deep_seeds} seeds will probably miss any κ above {deep_blind}.",
+    ],
+)
+def test_the_readme_quotes_the_record(quoted_from_cifar, phrase):
+    readme = (book_folder().parent / "README.md").read_text(encoding="utf-8")
+    assert phrase.format(**quoted_from_cifar) in " ".join(readme.split())

@@ -43,6 +43,7 @@ def transfer_table(
     """
     loose, strict, baseline = found.loose, found.strict, found.baseline_halves_speedup
     breaks, ratio = chapter("what_breaks"), chapter("deep_ratio")
+    method = chapter("reference/studies", "Method")
     tight, access, size = (
         found.retraining_wins_when_strict,
         found.access_helps,
@@ -99,14 +100,14 @@ def transfer_table(
             "A fair baseline shrinks the saving",
             "In the per-example studies, stopping retraining at the same quality at least halves "
             f"the speed-up in {baseline.support} of the {baseline.total} efficient comparisons.",
-            ratio,
+            method,
             _status(baseline.decided),
         ),
         (
             "Reading the forget set can help",
             "In the per-example studies, methods that read it are clearly faster in "
             f"{access.support} of {access.total} scenarios, and clearly slower in {access.oppose}.",
-            ratio,
+            method,
             _status(access.decided),
         ),
         (
@@ -134,26 +135,35 @@ def transfer_table(
 
 def _regimes(answer: Answer) -> list[tuple[str, str, bool]]:
     target, original = answer.headlines["target"].min(), answer.original
-    faster, level = answer.faster(target), answer.highest_level(target)
+    faster, savers = answer.faster(target), answer.savers(target)
+    level, hidden = answer.highest_level(savers), answer.cheapest(target, hidden=True)
     within = f"come within {100 * target:g} points of the oracles"
     wins = f"{len(faster)} of {answer.settings['method'].nunique()} methods are faster"
     if len(faster):
         wins += f", the best of them at least {format_down(faster['speedup_low'].max(), 2)} times"
-    refuted = "the audit gives no bound for them all"
+    refuted = "the audit has nothing to refute"
     if math.isfinite(level):
         refuted = rf"none has a level above $\kappa={format_up(level, 2)}$"
+    elif len(hidden):
+        most, best = (answer.speedup(rows["cost"].min(), target)[1] for rows in (hidden, savers))
+        refuted = (
+            f"the audit misses {(~savers['caught']).sum()} of them. Those save at most a factor of "
+            f"{most:.0f}, against {best:.0f} for the fastest. Our seeds cannot test a level above "
+            f"{answer.control['blind_from']:.1f}"
+        )
+    elif len(savers):
+        refuted = "the audit catches each, but some too narrowly for one bound to cover them all"
     return [
         (
             "Loose demands cost nothing",
-            f"The original's excess is {100 * original['excess']:.1f} points, and our attack "
+            f"The original's excess is ${100 * original['excess']:.1f}$ points, and our attack "
             rf"refutes it only above $\kappa={format_up(original['kappa_max'], 2)}$.",
             original["excess"] <= target,
         ),
         ("Unlearning can beat retraining", f"To {within}, {wins}.", len(faster) > 0),
         (
             "Tight demands erase the advantage",
-            f"Of the settings that we ran, {len(answer.savers(target))} save work and {within}, "
-            f"and {refuted}.",
+            f"Of the settings that we ran, {len(savers)} save work and {within}, and {refuted}.",
             math.isfinite(level),
         ),
     ]

@@ -105,6 +105,16 @@ def test_the_manual_describes_each_paired_study(study):
     assert f"| `{study.name}` | {' | '.join(cells)} |" in PAIRED_MANUAL
 
 
+def test_the_record_of_cifar_is_its_plan_carried_out():
+    assert deep.load_study(RESULTS / "cifar" / "manifest.json") == deep.load_study("cifar")
+    record = deep.load_record(RESULTS / "cifar")
+    control = deep.control_table(record).iloc[0]
+    assert control["status"] == "valid"
+    assert control["oracle_test_error"] <= 0.16
+    assert record.about["changes"] == []
+    assert f"took {record.runs['cpu_seconds'].sum() / 60:.0f} CPU minutes" in PAIRED_MANUAL
+
+
 def test_the_manuals_paired_study_file_is_valid(tmp_path):
     (tmp_path / "mine.json").write_text(re.search(r"```json\n(.*?)```", PAIRED_MANUAL, re.S)[1])
     assert deep.load_study(tmp_path / "mine.json").pools[0].kind == "mislabelled"
