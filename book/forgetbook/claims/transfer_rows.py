@@ -140,7 +140,11 @@ def _regimes(answer: Answer) -> list[tuple[str, str, bool]]:
     within = f"come within {100 * target:g} points of the oracles"
     wins = f"{len(faster)} of {answer.settings['method'].nunique()} methods are faster"
     if len(faster):
-        wins += f", the best of them at least {format_down(faster['speedup_low'].max(), 2)} times"
+        least = format_down(faster["speedup_low"].max(), 2)
+        wins += f" in their least detectable setting, the best of them at least {least} times"
+    # The advantage is gone only if the methods also fail at a cost near that of retraining.
+    untried = answer.speedup(answer.settings["cost"].max(), target)[0] > 1
+    caveat = " A longer run might reach a higher level and still save work." if untried else ""
     refuted = "the audit has nothing to refute"
     if math.isfinite(level):
         refuted = rf"none has a level above $\kappa={format_up(level, 2)}$"
@@ -163,8 +167,9 @@ def _regimes(answer: Answer) -> list[tuple[str, str, bool]]:
         ("Unlearning can beat retraining", f"To {within}, {wins}.", len(faster) > 0),
         (
             "Tight demands erase the advantage",
-            f"Of the settings that we ran, {len(savers)} save work and {within}, and {refuted}.",
-            math.isfinite(level),
+            f"Of the settings that we ran, {len(savers)} save work and {within}, and {refuted}."
+            + (caveat if math.isfinite(level) else ""),
+            math.isfinite(level) and not untried,
         ),
     ]
 

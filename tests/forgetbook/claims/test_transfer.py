@@ -133,13 +133,17 @@ def test_the_counts_are_those_of_the_studys_own_table():
     assert found.loose.total == found.strict.total == 6 * 3 * 2  # methods, targets, fractions
 
 
+QUICK = {("retrain", 1 / 4, 0.1): (0.165, 0)}  # meets the target just after the methods' budget
+
+
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
-        ({}, ["measured", "measured", "measured"]),
-        ({("fine_tune", 1 / 8, 0.1): (0.16, 0)}, ["measured", "measured", "unknown"]),
-        ({("fine_tune", 1 / 8, 0.1): (0.18, 0.3)}, ["measured", "unknown", "unknown"]),
-        ({("nothing", 0, None): (0.2, 0.6)}, ["unknown", "measured", "measured"]),
+        (QUICK, ["measured", "measured", "measured"]),
+        ({}, ["measured", "measured", "unknown"]),
+        (QUICK | {("fine_tune", 1 / 8, 0.1): (0.16, 0)}, ["measured", "measured", "unknown"]),
+        (QUICK | {("fine_tune", 1 / 8, 0.1): (0.18, 0.3)}, ["measured", "unknown", "unknown"]),
+        (QUICK | {("nothing", 0, None): (0.2, 0.6)}, ["unknown", "measured", "measured"]),
     ],
 )
 def test_a_paired_study_decides_the_three_regimes(made_up_record, changes, expected):
