@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -100,7 +101,7 @@ class Job:
         then = _ONCE_IMPLIED | manifest["parameters"] | {"seed": manifest.get("seed")}
         now = _ONCE_IMPLIED | json.loads(json.dumps(self.parameters)) | {"seed": self.seed}
         names = [name for name in now | then if name not in _NOT_COMPARED]
-        if changed := [name for name in names if then.get(name) != now.get(name)]:
+        if changed := [name for name in names if not _same(then.get(name), now.get(name))]:
             return f"it differs in {', '.join(changed[:3])}" + ", ..." * (len(changed) > 3)
         return "" if manifest.get("data_sha256") == self.data_sha256 else "its input was different"
 
@@ -111,6 +112,15 @@ class Job:
 
     def _is_input(self, name: str) -> bool:
         return os.path.realpath(self.out / name) in map(os.path.realpath, self.inputs)
+
+
+def _same(then: object, now: object) -> bool:
+    """Computed settings, such as a grid, differ in their last digits between processors."""
+    if isinstance(then, list) and isinstance(now, list):
+        return len(then) == len(now) and all(map(_same, then, now))
+    if isinstance(then, float) and isinstance(now, float):
+        return math.isclose(then, now, rel_tol=1e-12)
+    return then == now
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

@@ -138,6 +138,23 @@ def test_a_folder_of_the_first_release_takes_its_job_again(command, change, caps
     assert run(JOBS[command]) == 0
 
 
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [
+        pytest.param(lambda grid: np.nextafter(grid, np.inf), 0, id="last digit"),
+        pytest.param(lambda grid: grid * (1 + 1e-9), 2, id="other values"),
+        pytest.param(lambda grid: grid[:-1], 2, id="shorter"),
+    ],
+)
+def test_another_processors_rounding_does_not_make_another_job(change, status):
+    assert run(JOBS["phase"]) == 0
+    manifest = json.loads(held()["manifest.json"])
+    settings = manifest["parameters"]
+    settings["kappas"] = change(np.array(settings["kappas"])).tolist()
+    Path("out", "manifest.json").write_text(json.dumps(manifest))
+    assert run(JOBS["phase"]) == status
+
+
 @pytest.mark.parametrize("command", JOBS)
 def test_a_full_disk_leaves_the_earlier_set(command, capsys):
     assert run(JOBS[command]) == 0

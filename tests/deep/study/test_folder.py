@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from joblib.externals.loky import get_reusable_executor
 
 from forgetlib import InputError, deep
 from forgetlib.cli import main
@@ -136,6 +137,8 @@ def test_a_dead_worker_keeps_the_old_results_and_the_new_runs(out, kind, monkeyp
 
 
 def test_the_death_of_a_local_worker_is_recognised():
+    # A pool that earlier tests left idle would notice the death only at its five-minute timeout.
+    get_reusable_executor().shutdown()
     with pytest.raises(WorkerError, match="a worker died"):
         list(workers.local_workers(2)(os._exit, [(1,)]))
 
