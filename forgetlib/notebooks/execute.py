@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import joblib
 import nbformat
@@ -56,7 +57,8 @@ def outputs_in_role(
 def execute(notebook: NotebookNode, name: str, environment: Mapping[str, str]) -> NotebookNode:
     """A copy of the notebook with fresh outputs, and with no times or paths in its metadata.
 
-    The kernel starts in the caller's folder, with ``environment`` added to the caller's own.
+    The kernel starts in the caller's folder, with ``environment`` added to the caller's own. Its
+    own error stream is shown only if it dies.
     """
 
     class OwnKernel(AsyncKernelManager):
@@ -65,11 +67,18 @@ def execute(notebook: NotebookNode, name: str, environment: Mapping[str, str]) -
         def kernel_spec(self) -> KernelSpec:
             command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
             quiet = {"PYDEVD_DISABLE_FILE_VALIDATION": "1"}  # ipykernel 6's debugger would warn
-            # At any lower level the kernel may report its own shutdown as an error.
+            # At any lower level its routine warnings would bury the cause of a death.
             return KernelSpec(argv=[*command, "--log-level=CRITICAL"], env={**quiet, **environment})
 
+        async def start_kernel(self, **options: Any) -> None:
+            # A kernel's threads may race as it shuts down, and print a harmless traceback.
+            await super().start_kernel(**options, stderr=console)
+
     notebook.metadata["kernelspec"] = _KERNEL
-    with tempfile.TemporaryDirectory() as scratch:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace") as console,
+    ):
         source = Path(scratch, "notebook.ipynb")  # papermill would take braces for a template
         write_notebook(source, notebook)
         try:
@@ -84,8 +93,11 @@ def execute(notebook: NotebookNode, name: str, environment: Mapping[str, str]) -
             if error.ename == ModuleNotFoundError.__name__ and "'torch'" in error.evalue:
                 require_extra("deep", "torch")
             raise BookError(f"the chapter {name} failed:{error}") from None
-        except DeadKernelError:
-            raise BookError(f"the chapter {name} was killed, perhaps for lack of memory") from None
+        except RuntimeError as error:
+            killed = isinstance(error, DeadKernelError)
+            cause = "was killed, perhaps for lack of memory" if killed else f"failed: {error}"
+            console.seek(0)
+            raise BookError(f"the chapter {name} {cause}\n{console.read()}".rstrip()) from None
     return _tidy(executed)
 
 

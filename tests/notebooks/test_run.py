@@ -6,7 +6,7 @@ from nbformat.v4 import new_code_cell, new_notebook, new_output
 
 from forgetlib.cli import main
 from forgetlib.notebooks import rerun
-from forgetlib.notebooks.execute import read_notebook, write_notebook
+from forgetlib.notebooks.execute import BookError, execute, read_notebook, write_notebook
 from forgetlib.notebooks.parameters import check_values, read_parameters, read_values
 
 MEANT = {"rate": 1e-5, "points": 10, "scales": [1e-5, 3.0], "logarithmic": False, "label": "no"}
@@ -134,9 +134,35 @@ def test_a_failed_run_leaves_earlier_results(small_book, tmp_path, capfd, ending
     earlier.write_text("earlier")
     assert main(["run", "decay", "-p", "ending", ending, "--out", str(earlier.parent)]) == status
     report = capfd.readouterr().err
-    assert report == cause if status == 2 else cause in report
+    if status == 2:
+        assert report == cause
+    else:
+        assert cause in report
     assert list(earlier.parent.iterdir()) == [earlier]
     assert earlier.read_text() == "earlier"
+
+
+LAST_WORDS = "os.write(2, b'last words')"
+
+
+@pytest.mark.parametrize(
+    ("source", "status", "report"),
+    [
+        (f"atexit.register(lambda: {LAST_WORDS});", 0, ""),
+        (f"{LAST_WORDS}; os._exit(1)", 1, "last words"),
+    ],
+)
+def test_a_kernel_is_heard_only_if_it_dies(tmp_path, capfd, source, status, report):
+    cells = [new_code_cell("import atexit, os"), new_code_cell(source)]
+    write_notebook(tmp_path / "mine.ipynb", new_notebook(cells=cells))
+    assert main(["run", str(tmp_path / "mine.ipynb"), "--out", str(tmp_path / "out")]) == status
+    assert capfd.readouterr().err.rstrip().rpartition("\n")[2] == report
+
+
+def test_a_kernel_that_cannot_start_says_why(tmp_path):
+    (tmp_path / "ipykernel_launcher.py").write_text("raise SystemExit('a broken installation')")
+    with pytest.raises(BookError, match="a broken installation"):
+        execute(new_notebook(), "mine", {"PYTHONPATH": str(tmp_path)})
 
 
 WRITES_A_FILE = """\
