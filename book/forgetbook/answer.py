@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from forgetlib import deep
+from forgetlib.deep.records.audited import VALID
 from forgetlib.deep.study.design import EXACT, NOTHING, ORACLE, RETRAIN
 from forgetlib.errors import InputError
+from forgetlib.measure import RangedDiagram
 from forgetlib.measure.paired import resolution
 
 
@@ -16,9 +19,14 @@ from forgetlib.measure.paired import resolution
 class Answer:
     """One network and pool: rows of ``control_table``, ``audit_table`` and ``headline_table``."""
 
+    record: deep.PairedRecord
     control: pd.Series
     rows: pd.DataFrame
     headlines: pd.DataFrame
+
+    @property
+    def valid(self) -> bool:
+        return bool(self.control["status"] == VALID)
 
     @property
     def retraining(self) -> pd.DataFrame:
@@ -34,12 +42,13 @@ class Answer:
         """The approximate methods' rows.
 
         One ``saves`` work if it is more accurate than a retraining that costs at least as much,
-        and than every cheaper one.
+        and than every cheaper one. It is ``caught`` by the audit or by the class test.
         """
         rows, baseline = self.rows[~self.rows["method"].isin([NOTHING, *EXACT])], self.retraining
         best = np.r_[baseline["excess"].cummin(), -np.inf]
         rival = best[baseline["cost"].searchsorted(rows["cost"])]
-        return rows.assign(saves=rows["excess"] < rival, caught=np.isfinite(rows["kappa_max"]))
+        caught = np.isfinite(rows["kappa_max"]) | (rows.get("class_test") == "caught")
+        return rows.assign(saves=rows["excess"] < rival, caught=caught)
 
     def savers(self, target: float = math.inf) -> pd.DataFrame:
         """The settings that save work, and whose excess is within ``target``."""
@@ -81,12 +90,34 @@ class Answer:
         rows = rows[(rows["target"] == target) & (rows["method"] != NOTHING)]
         return rows[rows["verdict"].str.startswith("faster")]
 
+    def diagram(self, kappas: ArrayLike, targets: ArrayLike) -> RangedDiagram:
+        """Each cell takes the cheapest of all the methods."""
+        case, pool = self.control[["case", "pool"]]
+        return deep.audit_diagrams(
+            self.record, case=case, pool=pool, kappas=kappas, targets=targets, together=True
+        )["any"]
+
+
+def read_answers(record: deep.PairedRecord) -> list[Answer]:
+    """One for each network and pool, void ones included."""
+    tables = deep.audit_table(record), deep.headline_table(record)
+    return [
+        Answer(record, control, *(_rows_of(control, table) for table in tables))
+        for _, control in deep.control_table(record).iterrows()
+    ]
+
 
 def read_answer(record: deep.PairedRecord, *, allow_void: bool = False) -> Answer:
     """A void measurement has no answer, though its rows can be shown."""
-    controls = deep.control_table(record)
-    if len(controls) != 1:
-        raise InputError(f"an answer is for one network and pool, not {len(controls)}")
-    if (status := controls["status"].item()) != "valid" and not allow_void:
+    answer, *others = read_answers(record)
+    if others:
+        raise InputError(f"an answer is for one network and pool, not {1 + len(others)}")
+    if not (answer.valid or allow_void):
+        status = answer.control["status"]
         raise InputError(f"there is no answer, since this measurement is {status}")
-    return Answer(controls.iloc[0], deep.audit_table(record), deep.headline_table(record))
+    return answer
+
+
+def _rows_of(control: pd.Series, table: pd.DataFrame) -> pd.DataFrame:
+    own = (table["case"] == control["case"]) & (table["pool"] == control["pool"])
+    return table[own].reset_index(drop=True)

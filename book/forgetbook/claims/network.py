@@ -1,17 +1,20 @@
 """What the deep studies establish: only what their seeds and the gaps between budgets allow."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import permutations
+from itertools import combinations, permutations
 
+import numpy as np
 import pandas as pd
 
+from forgetbook.answer import Answer
 from forgetlib.deep import Recipe, Record, ladder_table, speedup_table
 from forgetlib.deep.study.design import EXACT, NOTHING
 from forgetlib.measure.passage import meeting
 
 _RETAIN_ONLY = ("fine_tune", "noise_fine_tune")
+_TESTED_KAPPAS = (0.05, 0.1, 0.2, 0.4, 0.8)  # six seeds see up to 0.9
 _NETWORK = ["study", "case", "forget_fraction"]
 _SCENARIO = [*_NETWORK, "target", "tolerance"]
 
@@ -102,6 +105,26 @@ def summarise_studies(speedups: pd.DataFrame, ladders: pd.DataFrame) -> Network:
         smaller_is_faster=_first_is_faster(_size_pairs(races)),
         accurate_but_leaky=len(leaky.drop_duplicates(_NETWORK)),
     )
+
+
+def compare_widths(answers: Sequence[Answer]) -> Votes:
+    """Whether the larger of two networks has the higher ratio, on the paper's axes.
+
+    Each pair of valid measurements meets at each target, at levels that their seeds can test. A
+    cell that is trivial for both says nothing, and is left out.
+    """
+    ranges = []
+    for answer in sorted(answers, key=lambda answer: answer.control["parameters"]):
+        if answer.valid:
+            diagram = answer.diagram(_TESTED_KAPPAS, answer.record.protocol.targets)
+            least, most = diagram.ratio_range
+            ranges.append((np.fmin(least, diagram.ratio_low), np.fmax(most, diagram.ratio_high)))
+    counts = np.zeros(3, dtype=int)
+    for (small_least, small_most), (large_least, large_most) in combinations(ranges, 2):
+        counted = (small_most > 0) | (large_most > 0)
+        sides = counted, large_least > small_most, small_least > large_most
+        counts += [side.sum() for side in sides]
+    return Votes(*counts.tolist())
 
 
 def least_curvature(*, seed: int) -> float:

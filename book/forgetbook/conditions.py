@@ -1,0 +1,99 @@
+"""Paired measurements side by side: how the answer depends on the network and on the pool."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from forgetbook.answer import Answer
+from forgetbook.deep_ratio import KAPPAS, TARGETS
+from forgetbook.networks import POINTS
+from forgetlib.plots import style
+from forgetlib.plots.audit import audit_key, draw_audited
+from forgetlib.plots.phase import add_ratio_bar
+from forgetlib.rounding import format_down, format_up
+
+Conditions = Mapping[str, Answer]
+
+
+def controls_page(conditions: Conditions) -> pd.DataFrame:
+    """Each measurement's size and its two controls."""
+    return pd.DataFrame(
+        {
+            "Measurement": name,
+            "Forgotten": f"{control['forgotten']:,} of {control['train_size']:,}",
+            "d/n": f"{control['d_over_n']:.2g}",
+            "Oracles' error (%)": f"{100 * control['oracle_test_error']:.1f}",
+            "Oracles' z": f"{control['oracle_z']:.1f}".replace("-", "−"),
+            "Original's z": f"{control['original_z']:.1f}",
+            "Its κ is at most": _level(answer.original["kappa_max"]),
+            "Its AUC": f"{answer.original['auc']:.2f}",
+            "Status": control["status"],
+        }
+        for name, answer in conditions.items()
+        for control in [answer.control]
+    )
+
+
+def savings_table(conditions: Conditions, targets: Sequence[float]) -> pd.DataFrame:
+    """The settings that save work within each target: the cheapest, and the cheapest not caught."""
+    rows = []
+    for target in targets:
+        for name, answer in conditions.items():
+            if not answer.valid:
+                continue
+            savers, fastest = answer.savers(target), answer.cheapest(target)
+            row = {"target": target, "measurement": name, "savers": len(savers)}
+            row |= {"caught": int(savers["caught"].sum()), "level": answer.highest_level(fastest)}
+            for kind, best in (("all", fastest), ("hidden", answer.cheapest(target, hidden=True))):
+                row[f"{kind}_low"], row[f"{kind}_high"] = answer.speedup(best["cost"].min(), target)
+            rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def savings_page(savings: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "Target (points)": f"{100 * row['target']:g}",
+            "Measurement": row["measurement"],
+            "Savers caught": f"{row['caught']} of {row['savers']}",
+            "Best speed-up": _span(row["all_low"], row["all_high"]),
+            "Its κ is at most": _level(row["level"]),
+            "Best not caught": _span(row["hidden_low"], row["hidden_high"]),
+        }
+        for row in savings.to_dict("records")
+    )
+
+
+def diagrams_figure(conditions: Conditions) -> tuple[Figure, pd.DataFrame]:
+    """A diagram for each measurement that is not void, and the numbers of all their cells."""
+    diagrams = {name: one.diagram(KAPPAS, TARGETS) for name, one in conditions.items() if one.valid}
+    rows = -(-len(diagrams) // 2)
+    figure, panels = style.new_figure(2, rows, height=1.4 + 2.5 * rows, sharex=True, sharey=True)
+    for axes, (name, diagram) in zip(panels, diagrams.items(), strict=False):
+        draw_audited(axes, diagram, conditions[name].control["blind_from"], labels=False)
+        axes.set_title(name, fontsize=10, fontweight="bold")
+        axes.set(xlabel=r"level $\kappa$, not refuted", ylabel="target excess (points)")
+        axes.set_yticks([0.005, 0.01, 0.02, 0.05, 0.1])
+        axes.yaxis.set_major_formatter(POINTS)
+        axes.label_outer()
+    for unused in panels[len(diagrams) :]:
+        unused.set_axis_off()
+    figure.legend(handles=audit_key(), loc="outside upper center", ncols=3, frameon=False)
+    add_ratio_bar(figure, panels)
+    cells = pd.concat({name: one.table() for name, one in diagrams.items()}, names=["measurement"])
+    return figure, cells.reset_index("measurement").reset_index(drop=True)
+
+
+def _level(kappa: float) -> str:
+    if math.isnan(kappa):
+        return "—"
+    return format_up(kappa, 2) if math.isfinite(kappa) else "no bound"
+
+
+def _span(low: float, high: float) -> str:
+    if math.isnan(high):
+        return "none"
+    most = format_up(high, 2)
+    return f"{format_down(low, 2)} to {most}×" if low else f"at most {most}×"
