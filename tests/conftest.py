@@ -27,20 +27,28 @@ OUTCOMES = {
 
 @pytest.fixture(scope="session")
 def made_up_record():
-    """Makes a paired record whose answer is known, with any of the outcomes changed."""
+    """Makes a paired record whose answer is known.
+
+    Each argument changes some outcomes for one network, and each network is larger than the last.
+    With ``class_errors``, by method, the pool is a class.
+    """
     from forgetlib.deep.study.paired.campaign import complete  # it imports PyTorch
 
-    def make(changes=None):
-        outcomes = OUTCOMES | (changes or {})
+    def make(changes=None, *larger, class_errors=None):
+        networks = {"network": changes or {}} | {f"wider{n}": one for n, one in enumerate(larger)}
 
         def execute(runs, designs, half):
             results = {}
             for run in runs:
-                error, shift = outcomes[run.method, run.rung, json.loads(run.settings).get("rate")]
+                key = run.method, run.rung, json.loads(run.settings).get("rate")
+                error, shift = (OUTCOMES | networks[run.case])[key]
                 noise = stream(run.seed, run.method, run.settings, str(run.rung)).normal(size=POOL)
                 numbers = dict.fromkeys(["validation_error", "test_error", "test_loss"], error)
+                numbers |= {"cost": run.rung, "parameters": 9 * 4 ** list(networks).index(run.case)}
+                if class_errors:
+                    numbers["class_error"] = class_errors.get(run.method, 1.0)
                 scores = {"pool": noise if half is None else noise + shift * half}
-                results[run] = Result(numbers | {"cost": run.rung, "parameters": 9}, scores)
+                results[run] = Result(numbers, scores)
             return results
 
         grid = [{"rate": 0.1}, {"rate": 0.3}]
@@ -49,8 +57,12 @@ def made_up_record():
             *(deep.Arm(method=name, rungs=[1 / 8], grid=grid) for name in ("fine_tune", "scrub")),
         ]
         record = deep.PairedRecord(deep.PairedProtocol(arms=arms), {})
-        design = ForgetDesign(retained=np.arange(10), candidates=10 + np.arange(POOL))
-        record.designs["network", "pool"] = design
+        for network in networks:
+            record.designs[network, "pool"] = ForgetDesign(
+                retained=np.arange(10),
+                candidates=10 + np.arange(POOL),
+                label=0 if class_errors else None,
+            )
         return complete(record, execute, local_workers(), None, progress=False)
 
     return make

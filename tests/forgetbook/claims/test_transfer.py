@@ -5,9 +5,9 @@ import math
 import pandas as pd
 import pytest
 
-from forgetbook.answer import read_answer
+from forgetbook.answer import read_answer, read_answers
 from forgetbook.claims.checks import NOT_REPRODUCED, REPRODUCED
-from forgetbook.claims.network import Races, Votes, read_studies, summarise_studies
+from forgetbook.claims.network import Races, Votes, compare_widths, read_studies, summarise_studies
 from forgetbook.claims.transfer_rows import network_claims, transfer_table
 from forgetlib.deep import load_record, speedup_table
 from forgetlib.notebooks import book_folder
@@ -151,3 +151,32 @@ def test_a_paired_study_decides_the_three_regimes(made_up_record, changes, expec
     table = transfer_table(summary(), curvature=-1, answer=answer)
     rows = table[table.iloc[:, 0].str.contains("Loose|can beat|Tight")]
     assert rows["Status"].str.strip("*").tolist() == expected
+
+
+USELESS = {  # no method is accurate, and retraining soon is
+    **{(method, 1 / 8, rate): (0.5, 0) for method in ("fine_tune", "scrub") for rate in (0.1, 0.3)},
+    ("retrain", 1 / 8, 0.1): (0.15, 0),
+}
+FAST = {
+    ("fine_tune", 1 / 8, 0.1): (0.15, 0),
+    **{("retrain", rung, 0.1): (0.5, 0) for rung in (1 / 8, 1 / 4, 1 / 2)},
+}
+
+
+@pytest.mark.parametrize(
+    ("networks", "sides"),
+    [
+        ((FAST, USELESS), (1, 0)),
+        ((USELESS, FAST), (0, 1)),
+        ((FAST, FAST), (0, 0)),
+    ],
+)
+def test_widths_are_compared_where_doing_nothing_is_refuted(made_up_record, networks, sides):
+    # The original's level is near 0.056, which leaves four of the five levels at three targets.
+    votes = compare_widths(read_answers(made_up_record(*networks))[::-1])
+    assert votes == Votes(12, 12 * sides[0], 12 * sides[1])
+
+
+def test_a_void_width_is_compared_with_none(made_up_record):
+    record = made_up_record(FAST, USELESS | {("nothing", 0, None): (0.145, 0)})
+    assert compare_widths(read_answers(record)) == Votes(0, 0, 0)
