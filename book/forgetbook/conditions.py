@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from forgetbook.answer import Answer
-from forgetbook.deep_ratio import KAPPAS, TARGETS
+from forgetbook.deep_ratio import network_diagram
 from forgetbook.networks import POINTS
 from forgetlib.plots import style
 from forgetlib.plots.audit import audit_key, draw_audited
@@ -68,7 +68,7 @@ def savings_page(savings: pd.DataFrame) -> pd.DataFrame:
 
 def diagrams_figure(conditions: Conditions) -> tuple[Figure, pd.DataFrame]:
     """A diagram for each measurement that is not void, and the numbers of all their cells."""
-    diagrams = {name: one.diagram(KAPPAS, TARGETS) for name, one in conditions.items() if one.valid}
+    diagrams = {name: network_diagram(one) for name, one in conditions.items() if one.valid}
     rows = -(-len(diagrams) // 2)
     figure, panels = style.new_figure(2, rows, height=1.4 + 2.5 * rows, sharex=True, sharey=True)
     for axes, (name, diagram) in zip(panels, diagrams.items(), strict=False):

@@ -40,9 +40,9 @@ def paper_diagram() -> PhaseDiagram:
     return synthetic_experiment().run(kappas=KAPPAS, targets=targets, max_steps=100_000).diagram
 
 
-def network_diagram(record: deep.PairedRecord) -> RangedDiagram:
-    """Each cell takes the cheapest of all the methods."""
-    return deep.audit_diagrams(record, kappas=KAPPAS, targets=TARGETS, together=True)["any"]
+def network_diagram(answer: Answer) -> RangedDiagram:
+    """Over the same kappas as the paper's."""
+    return answer.diagram(KAPPAS, TARGETS)
 
 
 def answer_figure(paper: PhaseDiagram, network: RangedDiagram, answer: Answer) -> Figure:

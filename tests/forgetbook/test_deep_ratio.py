@@ -61,15 +61,15 @@ def test_a_void_measurement_has_no_answer(made_up_record):
         read_answer(made_up_record({("nothing", 0, None): (0.145, 0)}))
 
 
-def test_the_joint_diagram_takes_the_cheapest_method(record):
+def test_the_joint_diagram_takes_the_cheapest_method(record, answer):
     grids = {"kappas": deep_ratio.KAPPAS, "targets": deep_ratio.TARGETS}
     times = [one.t_unlearn for one in deep.audit_diagrams(record, **grids).values()]
     assert (times[0] != times[1]).any()
-    assert (deep_ratio.network_diagram(record).t_unlearn == np.min(times, axis=0)).all()
+    assert (deep_ratio.network_diagram(answer).t_unlearn == np.min(times, axis=0)).all()
 
 
-def test_the_frontiers_bound_the_efficient_cells(record, answer):
-    diagram = deep_ratio.network_diagram(record)
+def test_the_frontiers_bound_the_efficient_cells(answer):
+    diagram = deep_ratio.network_diagram(answer)
     corners = [
         corner
         for method in ("fine_tune", "scrub")
