@@ -6,15 +6,27 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 from matplotlib.figure import Figure
 
-from forgetbook.answer import Answer
+from forgetbook.answer import Answer, read_answers
 from forgetbook.deep_ratio import network_diagram
 from forgetbook.networks import POINTS
+from forgetlib.deep import PairedRecord
 from forgetlib.plots import style
 from forgetlib.plots.audit import audit_key, draw_audited
 from forgetlib.plots.phase import add_ratio_bar
 from forgetlib.rounding import format_down, format_up
 
 Conditions = Mapping[str, Answer]
+
+
+def by_request(*records: PairedRecord) -> dict[str, Answer]:
+    """The records' measurements, each named by what it forgets."""
+    return {_request(one.control): one for record in records for one in read_answers(record)}
+
+
+def by_width(record: PairedRecord) -> dict[str, Answer]:
+    """The record's measurements, each named by its network, from the smallest."""
+    answers = sorted(read_answers(record), key=lambda one: one.control["parameters"])
+    return {f"d/n = {one.control['d_over_n']:.2g}": one for one in answers}
 
 
 def controls_page(conditions: Conditions) -> pd.DataFrame:
@@ -84,6 +96,12 @@ def diagrams_figure(conditions: Conditions) -> tuple[Figure, pd.DataFrame]:
     add_ratio_bar(figure, panels)
     cells = pd.concat({name: one.table() for name, one in diagrams.items()}, names=["measurement"])
     return figure, cells.reset_index("measurement").reset_index(drop=True)
+
+
+def _request(control: pd.Series) -> str:
+    kind = control["pool"].partition("-")[0]
+    share = control["forgotten"] / control["train_size"]
+    return f"{share:.0%}, {'one class' if kind.startswith('class') else kind}"
 
 
 def _level(kappa: float) -> str:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from forgetbook.answer import Answer
 from forgetbook.claims.checks import PROVED, REPRODUCED, Claim, at_least, chapter, statement
-from forgetbook.claims.network import Network
+from forgetbook.claims.network import Network, Votes
 from forgetlib.rounding import format_down, format_up
 
 MEASURED, UNKNOWN = "measured", "unknown"
@@ -35,20 +35,19 @@ def network_claims(found: Network, *, curvature: float) -> list[Claim]:
 
 
 def transfer_table(
-    found: Network, *, curvature: float, answer: Answer | None = None
+    found: Network, *, curvature: float, answer: Answer | None = None, widths: Votes | None = None
 ) -> pd.DataFrame:
     """A row is ``measured`` only if the numbers answer its question.
 
     With the ``answer`` of a paired study, the rows on the three regimes are on the paper's axes.
+    So is the row on the dimension, with ``widths`` from ``compare_widths``.
     """
     loose, strict, baseline = found.loose, found.strict, found.baseline_halves_speedup
     breaks, ratio = chapter("what_breaks"), chapter("deep_ratio")
     method = chapter("reference/studies", "Method")
-    tight, access, size = (
-        found.retraining_wins_when_strict,
-        found.access_helps,
-        found.smaller_is_faster,
-    )
+    tight, access = found.retraining_wins_when_strict, found.access_helps
+    size = widths or found.smaller_is_faster
+    axes = "On the paper's axes" if widths else "In the per-example studies"
     rows = [
         (
             "The definitions, Lemma 3.1 and the audit",
@@ -112,9 +111,8 @@ def transfer_table(
         ),
         (
             "The upper bound grows with $d$",
-            "In the per-example studies, on the same images, the wider network's ratio is clearly "
-            f"higher in {size.support} of {size.total} comparisons, and clearly lower in "
-            f"{size.oppose}.",
+            f"{axes}, and on the same images, the wider network's ratio is clearly higher in "
+            f"{size.support} of {size.total} comparisons, and clearly lower in {size.oppose}.",
             ratio,
             _status(size.decided),
         ),

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -61,7 +62,7 @@ class AuditedCell:
         """One of the runs' numbers; NaN where a run lacks it."""
         return np.array([self.record.results[run].numbers.get(name, np.nan) for run in runs], float)
 
-    @property
+    @cached_property
     def status(self) -> str:
         """The original must be caught. The oracle must not be, allowing for the record's cells."""
         if self._audit(self.oracles, 1 - 0.05 / len(self.record.cells)).caught:

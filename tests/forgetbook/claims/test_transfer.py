@@ -180,3 +180,12 @@ def test_widths_are_compared_where_doing_nothing_is_refuted(made_up_record, netw
 def test_a_void_width_is_compared_with_none(made_up_record):
     record = made_up_record(FAST, USELESS | {("nothing", 0, None): (0.145, 0)})
     assert compare_widths(read_answers(record)) == Votes(0, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("widths", "expected"), [(Votes(12, 7, 1), "measured"), (Votes(12, 6, 1), "unknown")]
+)
+def test_a_paired_study_of_widths_decides_the_row_on_the_dimension(widths, expected):
+    row = transfer_table(summary(), curvature=-1, widths=widths).iloc[-1]
+    assert f"higher in {widths.support} of 12" in row["For a small ResNet"]
+    assert row["Status"].strip("*") == expected
