@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from forgetbook.answer import Answer, read_answers
 from forgetbook.deep_ratio import network_diagram
-from forgetbook.networks import POINTS
+from forgetbook.networks import POINTS, method_name
 from forgetlib.deep import PairedRecord
+from forgetlib.deep.study.design import NOTHING
 from forgetlib.plots import style
 from forgetlib.plots.audit import audit_key, draw_audited
 from forgetlib.plots.phase import add_ratio_bar
@@ -65,17 +67,32 @@ def savings_table(conditions: Conditions, targets: Sequence[float]) -> pd.DataFr
 
 
 def savings_page(savings: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "Target (points)": f"{100 * row['target']:g}",
-            "Measurement": row["measurement"],
-            "Savers caught": f"{row['caught']} of {row['savers']}",
+    """The tightest target in full, and for the others only the best setting that is not caught."""
+    page: dict[str, dict[str, object]] = {}
+    for row in savings.sort_values("target", kind="stable").to_dict("records"):
+        name, within = row["measurement"], f"within {100 * row['target']:g}"
+        tightest = {
+            "Measurement": name,
+            "Settings caught": f"{row['caught']} of {row['savers']}",
             "Best speed-up": _span(row["all_low"], row["all_high"]),
             "Its κ is at most": _level(row["level"]),
-            "Best not caught": _span(row["hidden_low"], row["hidden_high"]),
         }
-        for row in savings.to_dict("records")
-    )
+        hidden = _span(row["hidden_low"], row["hidden_high"])
+        page.setdefault(name, tightest)[f"Best not caught, {within}"] = hidden
+    return pd.DataFrame(page.values())
+
+
+def methods_page(conditions: Conditions, target: float) -> pd.DataFrame:
+    """For each method and measurement, the setting that the tuning seed chose for the target."""
+    columns = {
+        name: {
+            method_name(row["method"]): _outcome(row)
+            for row in answer.headlines.to_dict("records")
+            if row["target"] == target and row["method"] != NOTHING
+        }
+        for name, answer in conditions.items()
+    }
+    return pd.DataFrame(columns).fillna("not run").rename_axis("Method").reset_index()
 
 
 def diagrams_figure(conditions: Conditions) -> tuple[Figure, pd.DataFrame]:
@@ -102,6 +119,17 @@ def _request(control: pd.Series) -> str:
     kind = control["pool"].partition("-")[0]
     share = control["forgotten"] / control["train_size"]
     return f"{share:.0%}, {'one class' if kind.startswith('class') else kind}"
+
+
+def _outcome(row: Mapping[Any, Any]) -> str:
+    speed, _, audit = row["verdict"].partition(", ")
+    if not audit:
+        return "void" if speed.startswith("void") else "missed"
+    if math.isfinite(row["kappa_max"]):
+        audit = f"κ ≤ {_level(row['kappa_max'])}"
+    elif audit == "caught":
+        audit = "keeps the class"
+    return f"{_span(row['speedup_low'], row['speedup']) if speed == 'faster' else speed}, {audit}"
 
 
 def _level(kappa: float) -> str:

@@ -39,14 +39,34 @@ def test_the_controls_name_a_void_measurement(answers):
 
 def test_savings_leave_out_a_void_measurement_and_claim_no_bound_past_a_miss(answers):
     savings = conditions.savings_table(answers, [0.005, 0.02, 0.05])
-    page = conditions.savings_page(savings).set_index(["Target (points)", "Measurement"])
     assert set(savings["measurement"]) == {"caught", "hidden"}
-    assert page.loc["0.5", "caught"].tolist() == ["0 of 0", "none", "—", "none"]
-    assert page.loc["5", "hidden"].tolist() == ["2 of 3", "2 to 4×", "no bound", "2 to 4×"]
-    assert page.loc[("5", "caught"), "Best not caught"] == "none"
     levels = savings.query("measurement == 'caught'")["level"].tolist()
     assert math.isnan(levels[0])
-    assert levels[1] < levels[2] <= float(page.loc[("5", "caught"), "Its κ is at most"])
+    assert levels[1] < levels[2]
+    page = conditions.savings_page(savings).set_index("Measurement")
+    assert page.loc["caught"].tolist() == ["0 of 0", "none", "—", "none", "none", "none"]
+    assert page.loc["hidden", "Best not caught, within 5"] == "2 to 4×"
+    loose = conditions.savings_page(savings.query("target == 0.05")).set_index("Measurement")
+    assert loose.loc["hidden"].tolist() == ["2 of 3", "2 to 4×", "no bound", "2 to 4×"]
+    assert levels[2] <= float(loose.loc["caught", "Its κ is at most"])
+
+
+def test_each_method_is_shown_with_its_speedup_and_its_bound(answers):
+    page = conditions.methods_page(answers, 0.05).set_index("Method")
+    bound = answers["caught"].headlines.query("target == 0.05").set_index("method")["kappa_max"]
+    speed, level = page.loc["Fine-tune", "caught"].split(", κ ≤ ")
+    assert speed == "2 to 4×"
+    assert bound["fine_tune"] <= float(level) < 1.1 * bound["fine_tune"]
+    assert page.loc["Fine-tune", ["hidden", "void"]].tolist() == ["2 to 4×, not caught", "void"]
+    tight = conditions.methods_page(answers, 0.02).set_index("Method")
+    assert tight.loc["SCRUB", "caught"] == "missed"
+
+
+def test_networks_are_named_by_their_size_from_the_smallest(record):
+    named = conditions.by_width(record)
+    sizes = [float(name.removeprefix("d/n = ")) for name in named]
+    assert sizes == pytest.approx([9 / 2010, 36 / 2010, 144 / 2010], rel=0.05)
+    assert [one.valid for one in named.values()] == [True, True, False]
 
 
 def test_only_valid_measurements_are_drawn_each_from_its_own_runs(answers):
@@ -58,8 +78,11 @@ def test_only_valid_measurements_are_drawn_each_from_its_own_runs(answers):
 
 
 def test_a_setting_that_keeps_the_class_is_caught_although_the_audit_misses_it(made_up_record):
-    def hidden(error):
-        record = made_up_record(HIDDEN, class_errors={"nothing": 0.2, "fine_tune": error})
-        return read_answer(record).cheapest(0.05, hidden=True)["method"].tolist()
-
-    assert (hidden(1.0), hidden(0.5)) == (["fine_tune"], [])
+    forgets, keeps = (
+        read_answer(made_up_record(HIDDEN, class_errors={"nothing": 0.2, "fine_tune": error}))
+        for error in (1.0, 0.5)
+    )
+    assert forgets.cheapest(0.05, hidden=True)["method"].tolist() == ["fine_tune"]
+    assert keeps.cheapest(0.05, hidden=True).empty
+    page = conditions.methods_page({"forgets": forgets, "keeps": keeps}, 0.05)
+    assert page.iloc[0].tolist() == ["Fine-tune", "2 to 4×, not caught", "2 to 4×, keeps the class"]
