@@ -1,13 +1,15 @@
 """Tables and diagrams from a paired record. None of this needs PyTorch."""
 
 import math
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
 from itertools import chain, product
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from forgetlib.arrays import frozen
 from forgetlib.deep.records.audited import VALID, AuditedCell, Setting
 from forgetlib.deep.records.format2 import PairedRecord
 from forgetlib.deep.study.design import EXACT, NOTHING, ORACLE, RETRAIN
@@ -16,6 +18,7 @@ from forgetlib.errors import InputError
 from forgetlib.measure import RangedDiagram, audit_diagram
 from forgetlib.measure.attacks import Attack, surprise_attack
 from forgetlib.measure.passage import meeting
+from forgetlib.measure.ranges import with_ranges
 
 
 def control_table(record: PairedRecord, *, attack: Attack = surprise_attack) -> pd.DataFrame:
@@ -85,8 +88,9 @@ def audit_diagrams(
     """Each method's diagram over kappa and excess, from every setting that was reported.
 
     ``case`` and ``pool`` may be left out where the record has only one. With ``together`` there is
-    one diagram, named ``any``, in which each cell takes the cheapest of all the methods. A void
-    measurement has no diagram. The class test bounds no kappa, so it has no part in one.
+    one diagram, named ``any``, in which each cell takes the cheapest of all the methods, and is
+    inefficient only if they all ran long enough to show it. A void measurement has no diagram. The
+    class test bounds no kappa, so it has no part in one.
     """
     cells = _cells(record, attack)
     found = [c for c in cells if case in (None, c.cell[0]) and pool in (None, c.cell[1])]
@@ -98,18 +102,22 @@ def audit_diagrams(
         raise InputError(f"there is no diagram, since this measurement is {cell.status}")
     if not cell.original.audit.caught:
         raise InputError("there is no diagram, since only the class test catches the original")
-    settings = {method: cell.ladder(method) for method in _unlearners(record)}
-    if together:
-        settings = {"any": list(dict.fromkeys(chain(*settings.values())))}
-    return {
-        method: audit_diagram(
-            cell.retraining,
-            allowed,
-            kappas=np.geomspace(0.01, 10, 31) if kappas is None else kappas,
-            targets=np.geomspace(wanted[0] / 4, 3 * wanted[-1], 25) if targets is None else targets,
-        )
-        for method, allowed in settings.items()
-    }
+    ladders = {method: cell.ladder(method) for method in _unlearners(record)}
+    draw = partial(
+        audit_diagram,
+        cell.retraining,
+        kappas=np.geomspace(0.01, 10, 31) if kappas is None else kappas,
+        targets=np.geomspace(wanted[0] / 4, 3 * wanted[-1], 25) if targets is None else targets,
+    )
+    if not together:
+        return {method: draw(ladder) for method, ladder in ladders.items()}
+    joint = draw(list(dict.fromkeys(chain(*ladders.values()))))
+    # One method's failure at a long budget says nothing of another that stopped sooner.
+    failed = [
+        with_ranges(joint, cell.retraining.cost, [one.cost for one in ladder]).t_unlearn_above
+        for ladder in ladders.values()
+    ]
+    return {"any": replace(joint, t_unlearn_above=frozen(np.min(failed, axis=0)))}
 
 
 def _cells(record: PairedRecord, attack: Attack) -> list[AuditedCell]:
