@@ -35,7 +35,7 @@ def test_a_record_holds_exactly_the_runs_that_its_study_plans(name):
 
 
 def test_the_records_are_small():
-    assert sum(path.stat().st_size for path in RESULTS.rglob("*") if path.is_file()) < 15e6
+    assert sum(path.stat().st_size for path in RESULTS.rglob("*") if path.is_file()) < 30e6
 
 
 def test_a_recorded_run_repeats(cifar):
@@ -105,14 +105,25 @@ def test_the_manual_describes_each_paired_study(study):
     assert f"| `{study.name}` | {' | '.join(cells)} |" in PAIRED_MANUAL
 
 
-def test_the_record_of_cifar_is_its_plan_carried_out():
-    assert deep.load_study(RESULTS / "cifar" / "manifest.json") == deep.load_study("cifar")
-    record = deep.load_record(RESULTS / "cifar")
-    control = deep.control_table(record).iloc[0]
-    assert control["status"] == "valid"
-    assert control["oracle_test_error"] <= 0.16
+@pytest.mark.parametrize("name", ["cifar", "memorising", "pools", "widths"])
+def test_a_paired_record_is_its_plan_carried_out(name):
+    assert deep.load_study(RESULTS / name / "manifest.json") == deep.load_study(name)
+    record = deep.load_record(RESULTS / name)
+    controls = deep.control_table(record)
+    assert set(controls["status"]) == {"valid"}
+    assert name != "cifar" or controls["oracle_test_error"].item() <= 0.16
     assert record.about["changes"] == []
-    assert f"took {record.runs['cpu_seconds'].sum() / 60:.0f} CPU minutes" in PAIRED_MANUAL
+    minutes = record.runs["cpu_seconds"].sum() / 60
+    assert re.search(rf"^\| `{name}` .* \| {minutes:.0f} \|$", PAIRED_MANUAL, re.MULTILINE)
+
+
+def test_one_long_budget_does_not_make_all_the_methods_inefficient():
+    """SISA fails with a full schedule, but the other methods stop at a quarter or an eighth."""
+    record = deep.load_record(RESULTS / "memorising")
+    cell = {"pool": "random-1000", "kappas": [1], "targets": [0.03]}
+    assert deep.audit_diagrams(record, **cell)["sisa"].regime.item() == "inefficient"
+    joint = deep.audit_diagrams(record, **cell, together=True)["any"]
+    assert (joint.regime.item(), joint.t_unlearn_above.item()) == ("undecided", 1 / 8)
 
 
 def test_the_manuals_paired_study_file_is_valid(tmp_path):
