@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -98,8 +99,11 @@ def methods_page(conditions: Conditions, target: float) -> pd.DataFrame:
 def diagrams_figure(conditions: Conditions) -> tuple[Figure, pd.DataFrame]:
     """A diagram for each measurement that is not void, and the numbers of all their cells."""
     diagrams = {name: network_diagram(one) for name, one in conditions.items() if one.valid}
-    rows = -(-len(diagrams) // 2)
-    figure, panels = style.new_figure(2, rows, height=1.4 + 2.5 * rows, sharex=True, sharey=True)
+    columns = 3 if len(diagrams) > 4 else 2
+    rows = -(-len(diagrams) // columns)
+    figure, panels = style.new_figure(
+        columns, rows, height=1.4 + 2.5 * rows, sharex=True, sharey=True
+    )
     for axes, (name, diagram) in zip(panels, diagrams.items(), strict=False):
         draw_audited(axes, diagram, conditions[name].control["blind_from"], labels=False)
         axes.set_title(name, fontsize=10, fontweight="bold")
@@ -113,6 +117,32 @@ def diagrams_figure(conditions: Conditions) -> tuple[Figure, pd.DataFrame]:
     add_ratio_bar(figure, panels)
     cells = pd.concat({name: one.table() for name, one in diagrams.items()}, names=["measurement"])
     return figure, cells.reset_index("measurement").reset_index(drop=True)
+
+
+def quotations(requests: Conditions, widths: Conditions) -> dict[str, object]:
+    """The numbers of the chapter's prose, on the three smaller studies."""
+    few, many, wrong, one_class = (
+        requests[name]
+        for name in ("1%, random", "10%, random", "10%, mislabelled", "10%, one class")
+    )
+    tight, loose, *_ = many.record.protocol.targets
+    savers, of_class = many.savers(loose), one_class.savers(loose)
+    *_, widest = widths.values()
+    values = {
+        "auc": round(many.original["auc"], 2),
+        "savers": len(savers),
+        "caught": int(savers["caught"].sum()),
+        "z_factor": round(many.original["z"] / few.original["z"], 1),
+        "root_factor": round(math.sqrt(many.control["forgotten"] / few.control["forgotten"]), 1),
+        "mislabelled_excess": round(100 * wrong.original["excess"], 1),
+        "class_accuracy": f"{one_class.original['class_accuracy']:.0%}",
+        "class_savers": len(of_class),
+        "class_tested": int((of_class["class_test"] == "caught").sum()),
+        "class_audited": int(np.isfinite(of_class["kappa_max"]).sum()),
+        "sisa_excess": round(100 * many.rows.query("method == 'sisa'")["excess"].item()),
+        "widest_level": _level(widest.highest_level(widest.savers(tight))),
+    }
+    return {f"small_{name}": value for name, value in values.items()}
 
 
 def _request(control: pd.Series) -> str:

@@ -1,4 +1,4 @@
-"""Measurements side by side, on a record of three networks whose answers are known."""
+"""Measurements side by side, on made-up records whose answers are known and on the book's."""
 
 import math
 
@@ -7,7 +7,9 @@ import pytest
 from forgetbook import conditions
 from forgetbook.answer import read_answer, read_answers
 from forgetbook.deep_ratio import KAPPAS, TARGETS
+from forgetlib.deep import load_record
 from forgetlib.errors import InputError
+from forgetlib.notebooks import book_folder
 
 HIDDEN = {("fine_tune", 1 / 8, 0.3): (0.19, 0)}
 VOID = {("nothing", 0, None): (0.145, 0)}
@@ -86,3 +88,31 @@ def test_a_setting_that_keeps_the_class_is_caught_although_the_audit_misses_it(m
     assert keeps.cheapest(0.05, hidden=True).empty
     page = conditions.methods_page({"forgets": forgets, "keeps": keeps}, 0.05)
     assert page.iloc[0].tolist() == ["Fine-tune", "2 to 4×, not caught", "2 to 4×, keeps the class"]
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    *requests, widths = (
+        load_record(book_folder() / "results" / name) for name in ("memorising", "pools", "widths")
+    )
+    return conditions.by_request(*requests), conditions.by_width(widths)
+
+
+def test_the_books_requests_are_named_by_their_share_and_kind(shipped):
+    kinds = ["random", "hardest", "mislabelled", "one class"]
+    assert list(shipped[0]) == ["1%, random", *(f"10%, {kind}" for kind in kinds)]
+
+
+def test_what_the_book_says_of_the_smaller_studies_holds(shipped):
+    requests, widths = shipped
+    quoted = conditions.quotations(requests, widths)
+    for name, answer in requests.items():
+        savers = answer.savers(0.05)
+        assert len(savers) and savers["caught"].all() == name.startswith("10%")
+    assert quoted["small_z_factor"] == pytest.approx(quoted["small_root_factor"], rel=0.1)
+    assert quoted["small_class_tested"] < quoted["small_class_audited"]
+    assert quoted["small_class_audited"] == quoted["small_class_savers"]
+    levels = [answer.highest_level(answer.savers(0.02)) for answer in widths.values()]
+    traces = [answer.original["z"] for answer in widths.values()]
+    assert levels == sorted(levels, reverse=True) and traces == sorted(traces)
+    assert levels[-1] <= float(quoted["small_widest_level"]) < 1.1 * levels[-1]
