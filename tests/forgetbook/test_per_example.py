@@ -36,3 +36,14 @@ def test_costs_are_shares_of_the_full_schedule(record):
     diagrams = deep.method_diagrams(record, forget_fraction=0.01)
     panels = per_example.diagrams_figure(diagrams, case, rows).axes
     assert np.count_nonzero([axes.get_title() for axes in panels]) == len(diagrams)
+
+
+def test_the_ratio_against_the_size_is_the_inverse_of_the_speedup(record):
+    speedups = deep.speedup_table(record).query("method == 'fine_tune'")
+    panels = per_example.scaling_figure(speedups).axes
+    cells = [cell for _, cell in speedups.groupby(["tolerance", "target"])]
+    drawn = np.concatenate([axes.lines[0].get_ydata() for axes in panels])
+    speeds = np.concatenate([cell["speedup"] for cell in cells])
+    on_scale = (speeds >= 1) & (speeds <= 32)
+    assert on_scale.any()
+    assert drawn[on_scale] == pytest.approx(1 / speeds[on_scale])
