@@ -71,10 +71,10 @@ def savings_page(savings: pd.DataFrame) -> pd.DataFrame:
     """The tightest target in full, and for the others only the best setting that is not caught."""
     page: dict[str, dict[str, object]] = {}
     for row in savings.sort_values("target", kind="stable").to_dict("records"):
-        name, within = row["measurement"], f"within {100 * row['target']:g}"
+        name, within = row["measurement"], f"within {100 * row['target']:g} points"
         tightest = {
             "Measurement": name,
-            "Settings caught": f"{row['caught']} of {row['savers']}",
+            "Caught, of those that save": f"{row['caught']} of {row['savers']}",
             "Best speed-up": _span(row["all_low"], row["all_high"]),
             "Its κ is at most": _level(row["level"]),
         }
@@ -135,6 +135,7 @@ def quotations(requests: Conditions, widths: Conditions) -> dict[str, object]:
         "z_factor": round(many.original["z"] / few.original["z"], 1),
         "root_factor": round(math.sqrt(many.control["forgotten"] / few.control["forgotten"]), 1),
         "mislabelled_excess": round(100 * wrong.original["excess"], 1),
+        "mislabelled_escape": round(100 * wrong.savers().query("not caught")["excess"].min(), 1),
         "class_accuracy": f"{one_class.original['class_accuracy']:.0%}",
         "class_savers": len(of_class),
         "class_tested": int((of_class["class_test"] == "caught").sum()),
@@ -156,7 +157,7 @@ def _outcome(row: Mapping[Any, Any]) -> str:
     if not audit:
         return "void" if speed.startswith("void") else "missed"
     if math.isfinite(row["kappa_max"]):
-        audit = f"κ ≤ {_level(row['kappa_max'])}"
+        audit = f"κ≤{_level(row['kappa_max'])}"
     elif audit == "caught":
         audit = "keeps the class"
     return f"{_span(row['speedup_low'], row['speedup']) if speed == 'faster' else speed}, {audit}"

@@ -47,7 +47,7 @@ def test_savings_leave_out_a_void_measurement_and_claim_no_bound_past_a_miss(ans
     assert levels[1] < levels[2]
     page = conditions.savings_page(savings).set_index("Measurement")
     assert page.loc["caught"].tolist() == ["0 of 0", "none", "—", "none", "none", "none"]
-    assert page.loc["hidden", "Best not caught, within 5"] == "2 to 4×"
+    assert page.loc["hidden", "Best not caught, within 5 points"] == "2 to 4×"
     loose = conditions.savings_page(savings.query("target == 0.05")).set_index("Measurement")
     assert loose.loc["hidden"].tolist() == ["2 of 3", "2 to 4×", "no bound", "2 to 4×"]
     assert levels[2] <= float(loose.loc["caught", "Its κ is at most"])
@@ -56,7 +56,7 @@ def test_savings_leave_out_a_void_measurement_and_claim_no_bound_past_a_miss(ans
 def test_each_method_is_shown_with_its_speedup_and_its_bound(answers):
     page = conditions.methods_page(answers, 0.05).set_index("Method")
     bound = answers["caught"].headlines.query("target == 0.05").set_index("method")["kappa_max"]
-    speed, level = page.loc["Fine-tune", "caught"].split(", κ ≤ ")
+    speed, level = page.loc["Fine-tune", "caught"].split(", κ≤")
     assert speed == "2 to 4×"
     assert bound["fine_tune"] <= float(level) < 1.1 * bound["fine_tune"]
     assert page.loc["Fine-tune", ["hidden", "void"]].tolist() == ["2 to 4×, not caught", "void"]
@@ -109,6 +109,7 @@ def test_what_the_book_says_of_the_smaller_studies_holds(shipped):
     for name, answer in requests.items():
         savers = answer.savers(0.05)
         assert len(savers) and savers["caught"].all() == name.startswith("10%")
+        assert answer.retraining.query("rung == 0.25")["excess_loss"].item() < 0
     assert quoted["small_z_factor"] == pytest.approx(quoted["small_root_factor"], rel=0.1)
     assert quoted["small_class_tested"] < quoted["small_class_audited"]
     assert quoted["small_class_audited"] == quoted["small_class_savers"]
