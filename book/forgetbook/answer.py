@@ -119,5 +119,5 @@ def read_answer(record: deep.PairedRecord, *, allow_void: bool = False) -> Answe
 
 
 def _rows_of(control: pd.Series, table: pd.DataFrame) -> pd.DataFrame:
-    own = (table["case"] == control["case"]) & (table["pool"] == control["pool"])
+    own: pd.Series = (table["case"] == control["case"]) & (table["pool"] == control["pool"])
     return table[own].reset_index(drop=True)

@@ -70,7 +70,7 @@ def execute(notebook: NotebookNode, name: str, environment: Mapping[str, str]) -
             # At any lower level its routine warnings would bury the cause of a death.
             return KernelSpec(argv=[*command, "--log-level=CRITICAL"], env={**quiet, **environment})
 
-        async def start_kernel(self, **options: Any) -> None:
+        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             # A kernel's threads may race as it shuts down, and print a harmless traceback.
             await super().start_kernel(**options, stderr=console)
 
