@@ -10,13 +10,13 @@ from matplotlib.figure import Figure
 
 from forgetbook.answer import Answer, read_answers
 from forgetbook.deep_ratio import network_diagram
-from forgetbook.networks import POINTS, method_name
+from forgetbook.networks import POINTS, method_name, speedup_words
 from forgetlib.deep import PairedRecord
 from forgetlib.deep.study.design import NOTHING
 from forgetlib.plots import style
 from forgetlib.plots.audit import audit_key, draw_audited
 from forgetlib.plots.phase import add_ratio_bar
-from forgetlib.rounding import format_down, format_up
+from forgetlib.rounding import format_up
 
 Conditions = Mapping[str, Answer]
 
@@ -75,10 +75,10 @@ def savings_page(savings: pd.DataFrame) -> pd.DataFrame:
         tightest = {
             "Measurement": name,
             "Caught, of those that save": f"{row['caught']} of {row['savers']}",
-            "Best speed-up": _span(row["all_low"], row["all_high"]),
+            "Best speed-up": speedup_words(row["all_low"], row["all_high"]),
             "Its κ is at most": _level(row["level"]),
         }
-        hidden = _span(row["hidden_low"], row["hidden_high"])
+        hidden = speedup_words(row["hidden_low"], row["hidden_high"])
         page.setdefault(name, tightest)[f"Best not caught, {within}"] = hidden
     return pd.DataFrame(page.values())
 
@@ -160,17 +160,12 @@ def _outcome(row: Mapping[Any, Any]) -> str:
         audit = f"κ≤{_level(row['kappa_max'])}"
     elif audit == "caught":
         audit = "keeps the class"
-    return f"{_span(row['speedup_low'], row['speedup']) if speed == 'faster' else speed}, {audit}"
+    if speed == "faster":
+        speed = speedup_words(row["speedup_low"], row["speedup"])
+    return f"{speed}, {audit}"
 
 
 def _level(kappa: float) -> str:
     if math.isnan(kappa):
         return "—"
     return format_up(kappa, 2) if math.isfinite(kappa) else "no bound"
-
-
-def _span(low: float, high: float) -> str:
-    if math.isnan(high):
-        return "none"
-    most = format_up(high, 2)
-    return f"{format_down(low, 2)} to {most}×" if low else f"at most {most}×"

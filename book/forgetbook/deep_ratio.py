@@ -14,7 +14,15 @@ from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
 from forgetbook.answer import Answer
-from forgetbook.networks import EXCESS_AXIS, POINTS, RULE, look_of, method_name, share_words
+from forgetbook.networks import (
+    EXCESS_AXIS,
+    POINTS,
+    RULE,
+    look_of,
+    method_name,
+    share_words,
+    speedup_words,
+)
 from forgetlib import deep
 from forgetlib.convex import synthetic_experiment
 from forgetlib.deep.study.design import NOTHING, ORACLE, TUNING_SEED
@@ -214,9 +222,8 @@ def _speedup(row: Mapping[Any, Any]) -> str:
     """A range, since retraining meets the target somewhere between two of its budgets."""
     if math.isnan(row.get("speedup", math.nan)):
         return str(row["verdict"])
-    low, high = format_down(row["speedup_low"], 2), format_up(row["speedup"], 2)
     speed = row["verdict"].partition(",")[0]
-    span = f"{low} to {high}×" if row["speedup_low"] else f"at most {high}×"
+    span = speedup_words(row["speedup_low"], row["speedup"])
     return span if speed == "faster" else f"{span}, {speed}"
 
 

@@ -1,5 +1,6 @@
 """The names and the looks that the chapters on networks share."""
 
+import math
 from typing import Any
 
 import pandas as pd
@@ -8,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
 from forgetlib.plots import style
+from forgetlib.rounding import format_down, format_up
 
 _NAMES = {
     "nothing": "Do nothing",
@@ -62,6 +64,14 @@ def share_words(share: float) -> str:
     ('1/8', '0.3', '0', '1')
     """
     return f"1/{1 / share:.0f}" if 0 < share < 1 and (1 / share).is_integer() else f"{share:.2g}"
+
+
+def speedup_words(low: float, high: float) -> str:
+    """A range of speed-ups, rounded outwards."""
+    if math.isnan(high):
+        return "none"
+    most = format_up(high, 2)
+    return f"{format_down(low, 2)} to {most}×" if low else f"at most {most}×"
 
 
 def shade_floor(axes: Axes, case: pd.Series) -> None:
