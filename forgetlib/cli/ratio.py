@@ -73,6 +73,8 @@ def ratio(
     overwrite: results.Overwrite = False,
 ) -> None:
     """Turn curves logged from any model into the ratio table and diagram."""
+    import pyarrow
+
     from forgetlib.data.logs import load_logs
     from forgetlib.plots.logs import logged_curves_figure, ratio_figure
     from forgetlib.results import csv_text, sha256_of, write_text
@@ -86,6 +88,7 @@ def ratio(
     options = {name: context.params[name] for name in _READING.split()}
     options["start"] = dict(map(_name_and_work, start)) if start else None
     logs = load_logs(named, **options)
+    pyarrow.default_memory_pool().release_unused()  # or the figures could not reuse that memory
     parameters = options | {
         "source": " ".join(f"{name}={path}" if name else str(path) for name, path in named),
         "names": [name for name, _ in named] if any(name for name, _ in named) else None,

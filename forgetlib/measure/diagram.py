@@ -184,7 +184,7 @@ def leakage_diagram(
     levels = grid("tolerances", tolerances)
     if not unlearn.mean_leakage and np.isfinite(levels).any():
         raise InputError("a leakage tolerance needs curves with a measured leakage")
-    leakage = unlearn.mean_leakage.plausible if unlearn.mean_leakage else 0.0
+    leakage = unlearn.mean_leakage.plausible() if unlearn.mean_leakage else 0.0
     columns = ((unlearn.mean_excess, leakage <= most) for most in meeting(levels))
     return _compare_columns(retrain.mean_excess, columns, targets, levels, "leakage")
 

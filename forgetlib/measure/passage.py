@@ -1,7 +1,6 @@
 """The least cost at which a mean curve meets a target, and the costs that its runs also allow."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 from itertools import zip_longest
 
 import numpy as np
@@ -36,11 +35,10 @@ def first_passage(cost: ArrayLike, values: ArrayLike, targets: ArrayLike) -> Flo
     array([ 0., 10., inf])
     """
     times = np.append(np.asarray(cost, dtype=np.float64), np.inf)
-    curves = np.asarray(values, dtype=np.float64)
-    best_so_far = np.minimum.accumulate(np.where(np.isnan(curves), np.inf, curves), axis=-1)
-    keys = -meeting(targets)
-    found = [row.searchsorted(keys) for row in -best_so_far.reshape(-1, times.size - 1)]
-    return np.asarray(times[np.array(found)]).reshape(curves.shape[:-1] + keys.shape)
+    best, keys = np.negative(values, dtype=np.float64), -meeting(targets)
+    np.maximum.accumulate(np.fmax(best, -np.inf, out=best), axis=-1, out=best)  # NaN meets none
+    found = [row.searchsorted(keys) for row in best.reshape(-1, times.size - 1)]
+    return np.asarray(times[np.array(found)]).reshape(best.shape[:-1] + keys.shape)
 
 
 class MeanCurve:
@@ -78,7 +76,6 @@ class MeanCurve:
         reach = self._student(1, TAIL) * self.error
         return self._centre - reach, self.mean + reach
 
-    @cached_property
     def plausible(self) -> Floats:
         """The mean in row 0. Below it, curves from the band's upper edge to its lower one."""
         padded = np.pad(self.error, _NEIGHBOURS)
@@ -94,8 +91,9 @@ class MeanCurve:
 
     def times(self, targets: Floats, allowed: ArrayLike = True) -> Floats:
         """When each plausible curve first meets each target, at a cost that is ``allowed``."""
-        cost, allowed = self.cost, np.broadcast_to(allowed, self.plausible.shape)
-        times = first_passage(cost, np.where(allowed, self.plausible, np.inf), targets)
+        cost, curves = self.cost, self.plausible()
+        curves[~(allowed := np.broadcast_to(allowed, curves.shape))] = np.inf
+        times = first_passage(cost, curves, targets)
         if 1 < (runs := self.fewest_runs) < _FEW_RUNS and cost[-1] > 0:
             # Where a curve drops suddenly, a few runs' scores are far from normal, but their own
             # times are not. So the time may also move by Student's interval for their logarithm.

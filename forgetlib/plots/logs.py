@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from forgetlib.arrays import Floats
+from forgetlib.arrays import Floats, Ints
 from forgetlib.data.logs import Logs
 from forgetlib.measure import REGIMES, RangedDiagram
 from forgetlib.measure.comparison import Comparison, Metric
@@ -15,6 +15,7 @@ from forgetlib.plots.phase import cell_edges, cell_rows, phase_figure
 
 _STRIP = 0.07  # the share of a panel's height that shows the regimes
 _MOST_MARKERS = 50
+_MOST_CORNERS = 2000
 _TITLE_WIDTH = 34
 _LINEAR_SPAN = 50  # costs that span a larger factor get a logarithmic axis
 
@@ -58,7 +59,8 @@ def logged_curves_figure(logs: Logs) -> Figure:
         ):
             mean, low, high = logs.metric.value_at([curves.mean, *curves.band()])
             rows = None if curves.cost.size <= _MOST_MARKERS else [0]
-            axes.fill_between(curves.cost, low, high, color=colour, alpha=0.2, linewidth=0)
+            band = (part[_visible_rows(mean.size)] for part in (curves.cost, low, high))
+            axes.fill_between(*band, color=colour, alpha=0.2, linewidth=0)
             axes.plot(curves.cost, mean, "o-", color=colour, label=label, ms=3, markevery=rows)
         if costs.max() > _LINEAR_SPAN * (least := costs[costs > 0].min(initial=np.inf)):
             decade = 10 ** np.floor(np.log10(least))
@@ -68,6 +70,12 @@ def logged_curves_figure(logs: Logs) -> Figure:
         axes.set_yscale("log" if logarithmic else "linear")
     style.add_legend(figure, list(panels[0].lines), 2)
     return figure
+
+
+def _visible_rows(size: int) -> Ints:
+    """Enough for a linear or a log axis. Matplotlib thins a line by itself, but not a band."""
+    spaced = [space(1, size, _MOST_CORNERS) for space in (np.linspace, np.geomspace)]
+    return np.unique(np.rint(spaced)).astype(np.int64) - 1
 
 
 def _panels(names: list[str], ylabel: str) -> tuple[Figure, list[Axes]]:

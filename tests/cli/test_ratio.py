@@ -1,5 +1,8 @@
 import io
 import json
+import subprocess
+import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -170,3 +173,31 @@ def test_methods_may_have_unequally_many_seeds(log):
     logs = load_logs(log(LOG[: LOG.index("tune,1")]))
     assert (logs.retrain.runs, logs.methods["tune"].runs) == (2, 1)
     assert "single seed" in logs.notices[0] and "'tune'" in logs.notices[0]
+
+
+IMPORTS = """
+import sys
+from forgetlib.cli import main
+
+print(main(["ratio", "log.csv", "--out", "out"]), *sys.modules)
+"""
+
+
+def test_a_log_of_450_seeds_at_their_own_costs_needs_little_memory(tmp_path):
+    seed, row = np.divmod(np.arange(45_000), 100)
+    runs = pd.DataFrame({"seed": seed, "cost": 1000 * row + seed})
+    excess = ((1 + seed % 7 / 10) / (1 + row)).round(7)
+    sides = runs.assign(method="retrain", excess=excess), runs.assign(method="a", excess=excess / 2)
+    pd.concat(sides).to_csv(tmp_path / "log.csv", index=False)
+    printed = subprocess.check_output([sys.executable, "-c", IMPORTS], cwd=tmp_path, text=True)
+    status, *modules = printed.splitlines()[-1].split()
+    assert status == "0"
+    assert {"chardet", "numba", "scipy.stats", "sklearn", "torch"}.isdisjoint(modules)
+    assert (tmp_path / "out" / "curves.pdf").stat().st_size < 300_000  # its bands are thinned
+
+    logs = load_logs(tmp_path / "log.csv")
+    tracemalloc.start()
+    logs.compare()
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < 5e6 and peak < 20e6  # one method's runs at all costs would take 160 MB

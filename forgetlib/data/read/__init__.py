@@ -4,11 +4,10 @@ import gzip
 import io
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
-import chardet
 import pandas as pd
 
 from forgetlib.data.read import formats
@@ -23,6 +22,7 @@ _OTHER_FORMATS = {
     b"\x93NUMPY": "a single .npy array",
     b"\xd0\xcf\x11\xe0": "an Excel workbook in the old format, or with a password",
 }
+_CONTROL = re.compile(rb"[\0-\x08\x0e-\x1f]")  # as in UTF-16, ISO 2022 or a binary file
 _JSON = re.compile(r"""\s*(\[\s*)?\{\s*["'}]""")
 
 
@@ -86,9 +86,7 @@ def _contents(path: Path) -> bytes:
 
 def _decoded(source: str, data: bytes, encoding: str | None) -> tuple[str, list[str]]:
     """The text, with a notice if its code page was guessed."""
-    era, size = chardet.EncodingEra.MODERN_WEB, len(data) + 1
-    detect = partial(chardet.detect, max_bytes=size, encoding_era=era, no_match_encoding=None)
-    name = encoding or detect(data)["encoding"]
+    name = encoding or _encoding_of(data)
     if name is None:
         raise InputError(f"{source} is not text in a usual encoding: {_ADVICE}, or give --encoding")
     try:
@@ -102,3 +100,15 @@ def _decoded(source: str, data: bytes, encoding: str | None) -> tuple[str, list[
     if encoding or text.isascii() or name.lower().startswith("utf"):
         return text, []
     return text, [f"The file was read as {name}; if its text looks wrong, give --encoding."]
+
+
+def _encoding_of(data: bytes) -> str | None:
+    """Plain UTF-8 needs no guess, which spares the 30 MB of chardet's models."""
+    with suppress(UnicodeError):
+        if not _CONTROL.search(data) and data.decode():
+            return "utf-8"
+    import chardet
+
+    era, size = chardet.EncodingEra.MODERN_WEB, len(data) + 1
+    found = chardet.detect(data, max_bytes=size, encoding_era=era, no_match_encoding=None)
+    return found["encoding"]
