@@ -26,6 +26,7 @@ from forgetlib.deep.engine.fixed_set import FixedSet
 from forgetlib.deep.engine.halves import RandomHalves
 from forgetlib.deep.engine.kept import KeptModels
 from forgetlib.deep.engine.pools import own_pool
+from forgetlib.deep.engine.reads import Reads, again
 from forgetlib.deep.engine.runner import conduct
 from forgetlib.deep.engine.workers import local_workers, open_workers
 from forgetlib.deep.examples import Collate, Examples, Items, as_items
@@ -40,6 +41,7 @@ from forgetlib.deep.study import PROBE, RETRAIN, Arm, PairedProtocol, Protocol, 
 from forgetlib.deep.task import Score, Task, class_loss, error_and_loss, margin
 from forgetlib.deep.training import augmentation_of
 from forgetlib.errors import InputError, require_count, require_switch
+from forgetlib.results import read_manifest
 from forgetlib.seeds import stream
 
 Function = Callable[..., nn.Module | None]
@@ -135,7 +137,10 @@ def audit_unlearning(
     own = {name: function for name, function in functions.items() if callable(function)}
     methods = {name: partial(_train if name == RETRAIN else _unlearn, own[name]) for name in own}
     checks.check_settings(protocol, methods)
-    pretrained = checks.check_factory(make_model)
+    stored = out is not None or keep_models is not None
+    reads = Reads(stored)  # the checks count too, since a function may read only once
+    with reads.noting():
+        pretrained = checks.check_factory(make_model)
 
     seen = as_items("data", data, collate, device, augment=augmentation_of(recipe))
     others = as_items("unseen", unseen, collate, device, augment=False)
@@ -158,17 +163,19 @@ def audit_unlearning(
         seed=seed,
     )
     pool = own_pool(forget, groups, len(seen), labels, seed)
-    design = RandomHalves(None, device, _checked(task, pool, pretrained and not trust_factory))
+    with reads.noting():
+        task = _checked(task, pool, pretrained and not trust_factory)
+    design = RandomHalves(None, device, task, reads=Reads(stored) if scheduler else reads)
     cell = "own", f"pool-{pool.size // 2}"
     record = PairedRecord(protocol, {"name": "own"}, {cell: pool})
     code: dict[str, object] = {f"the code or options of {name}": own[name] for name in own}
     code["the model's code or options"] = make_model
     code["the score, error, loss or collate"] = named, error, loss, collate
     hashed = partial(function_fingerprint, seeds=seeds, jobs=jobs, allow_changes=allow_changes)
-    stored = out is not None or keep_models is not None
     before = {name: hashed(code[name]) for name in code if stored}
     trained_by = [hashed(([*own.values()], make_model, task.loss, collate))] if keep_models else []
-    checks.try_methods(design, record)
+    with reads.noting():
+        checks.try_methods(design, record)
     if stored:
         # Running fills logs and caches. A new process repeats the state before, and a second call
         # in this one the state after, so either may match.
@@ -179,9 +186,14 @@ def audit_unlearning(
         record.about["fingerprints"] = found | module_fingerprints() | library_fingerprint()
         trained_by += [weights, found["the data"]]
     if keep_models:
-        made_by = trained_by, seed, recipe, design.task("own").prices  # those are the cost's unit
+        made_by = trained_by, seed, recipe, task.prices  # those are the cost's unit
         design = replace(design, kept=KeptModels.open(keep_models, *made_by))
     with open_workers(jobs, scheduler) as workers:
+        if out is not None:
+            then = read_manifest(Path(out)).get("fingerprints", {})
+            # A cluster's workers have files and variables of their own.
+            (now,) = workers(again, [(then,)]) if scheduler else [again(then)]
+            record.about["fingerprints"] |= design.reads.found | now
         return conduct(design, record, workers, out, progress, allow_changes)
 
 

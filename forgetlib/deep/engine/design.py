@@ -10,6 +10,7 @@ from torch import nn
 
 from forgetlib.arrays import Ints
 from forgetlib.deep.engine.kept import KeptModels
+from forgetlib.deep.engine.reads import Reads
 from forgetlib.deep.engine.workers import Workers
 from forgetlib.deep.records.paired import ForgetDesign
 from forgetlib.deep.records.runs import Result, Run
@@ -40,6 +41,7 @@ class Design(ABC):
     device: str = "cpu"
     own: Task | None = None
     kept: KeptModels | None = field(default=None, kw_only=True)
+    reads: Reads = field(default_factory=Reads, kw_only=True)
 
     record_type: ClassVar[Any]
     seeds_each_network: ClassVar[bool] = True

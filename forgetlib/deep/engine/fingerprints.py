@@ -26,8 +26,8 @@ from forgetlib.errors import InputError
 LIBRARY = "forgetlib's code for training"
 _DEEP = Path(__file__).parent.parent
 _TRAINING = "cost examples images muon networks recipe seeding task training engine/* methods/*"
-_INSTALLED = (sysconfig.get_path("stdlib"), str(_DEEP.parent))
-_SCRATCH = re.compile(re.escape(str(Path(tempfile.gettempdir(), "tmp"))) + r"\w{8}\b")
+_INSTALLED = (sysconfig.get_path("stdlib"), str(_DEEP.parent), "<frozen ")
+SCRATCH = re.compile(re.escape(str(Path(tempfile.gettempdir(), "tmp"))) + r"\w{8}\b")
 _LONGEST_STUDY = 1e6  # in seconds; a number so near the clock is a time
 
 
@@ -45,7 +45,7 @@ def training_fingerprint() -> str:
 
 def module_fingerprints() -> dict[str, str]:
     """A hash of each of a reader's modules. The script is left out, so that it can add seeds."""
-    files = {name: path for name, path in _own_modules().items() if name != "__main__"}
+    files = {name: path for name, path in own_modules().items() if name != "__main__"}
     return {f"the module {name}": data_fingerprint([files[name].read_bytes()]) for name in files}
 
 
@@ -86,17 +86,16 @@ def data_fingerprint(batches: Iterable[object]) -> str:
     return digest.hexdigest()[:16]
 
 
-def _own_modules() -> dict[str, Path]:
-    """The loaded modules that belong neither to Python nor to an installed package."""
+def own_modules() -> dict[str, Path]:
+    """The file of each loaded module of the reader's."""
     loaded = [(name, m) for name, m in list(sys.modules.items()) if isinstance(m, ModuleType)]
     files = {name: str(vars(m).get("__file__")) for name, m in loaded if m.__name__ == name}
-    return {
-        name: Path(file)
-        for name, file in files.items()
-        if not file.startswith(_INSTALLED)
-        and not re.search(r"\b(site|dist)-packages\b", file)
-        and Path(file).is_file()
-    }
+    return {name: Path(f) for name, f in files.items() if is_own(f) and Path(f).is_file()}
+
+
+def is_own(file: str) -> bool:
+    """Whether the file belongs neither to Python nor to an installed package."""
+    return not (file.startswith(_INSTALLED) or re.search(r"\b(site|dist)-packages\b", file))
 
 
 class _SteadyPickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -107,7 +106,7 @@ class _SteadyPickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def dump(self, value: object, **may_change: int) -> None:
         self.may_change = may_change
-        modules, self.generators = _own_modules(), dict[int, object]()
+        modules, self.generators = own_modules(), dict[int, object]()
         self.own, self.files = {"__main__", *modules}, {str(path) for path in modules.values()}
         with ExitStack() as stack:
             for name in modules.keys() - cloudpickle.list_registry_pickle_by_value():
@@ -117,7 +116,7 @@ class _SteadyPickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def persistent_id(self, value: Any) -> Any:
         if type(value) is str or isinstance(value, Path):
-            text = _SCRATCH.sub("", str(value)).removeprefix(str(Path.cwd()))
+            text = SCRATCH.sub("", str(value)).removeprefix(str(Path.cwd()))
             return "" if str(value) in self.files else sys.intern(text)
         if type(value) is float and abs(value - time.time()) < _LONGEST_STUDY:
             return ""

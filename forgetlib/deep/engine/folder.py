@@ -24,6 +24,7 @@ from forgetlib.results import (
 )
 
 Kind = TypeVar("Kind", bound=AnyRecord)
+_MOST_NAMED = 8
 # What `forgetlib study` writes beside a record, by its format.
 TABLES = {
     1: ("cases.csv", "ladder.csv", "speedups.csv"),
@@ -54,6 +55,8 @@ def resumed(fresh: Kind, out: Path, allow_changes: bool) -> Kind:
         _adopt_pools(stored, fresh, out)
     then, now = {LIBRARY: "", **stored.about.get("fingerprints", {})}, fresh.about["fingerprints"]
     changes = [n for n in now if n in then and set(then[n].split()).isdisjoint(now[n].split())]
+    if len(changes) > _MOST_NAMED:  # a method may read a whole folder of files
+        changes[_MOST_NAMED:] = [f"{len(changes) - _MOST_NAMED:,} more"]
     if changes and not allow_changes:
         raise InputError(
             f"{' and '.join(changes)} changed since the runs in {out} were made: choose another "

@@ -1,7 +1,8 @@
 """Released networks on disk, so that a new score or a resumed seed needs no new training."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from pickle import UnpicklingError
@@ -13,6 +14,7 @@ from torch import nn
 
 from forgetlib.arrays import Ints
 from forgetlib.deep.engine.fingerprints import data_fingerprint, training_fingerprint
+from forgetlib.deep.engine.reads import Reads, again, merge
 from forgetlib.deep.records.runs import Run
 from forgetlib.deep.task import Task
 from forgetlib.errors import InputError
@@ -40,22 +42,36 @@ class KeptModels:
         return self.folder / f"{data_fingerprint([self.key, repr(run), rows.astype(np.int64)])}.pt"
 
 
-def remembered(path: Path, task: Task, release: Callable[[], Released]) -> Released:
+def is_current(path: Path) -> bool:
+    """Whether a network is kept, and the files and variables that its run read are unchanged."""
+    if not path.exists():
+        return False
+    with _opened(path, "meta") as stored:
+        return bool(again(stored["reads"]) == stored["reads"])
+
+
+def remembered(path: Path, task: Task, release: Callable[[], Released], reads: Reads) -> Released:
     """What the file holds. If there is none, the run is carried out, and kept if it can be."""
     if path.exists():
-        try:
-            stored = torch.load(path, task.device, weights_only=True)
+        with _opened(path, task.device) as stored:
+            merge(reads.found, stored["reads"])
             weights, costs = stored["weights"], json.loads(stored["costs"])
             return None if weights is None else task.with_weights(weights), costs
-        except (RuntimeError, EOFError, LookupError, OSError, UnpicklingError) as error:
-            raise InputError(f"{path} is damaged, so delete it") from error
     model, costs = release()
     if model is None or _is_only_its_weights(task, model):
         weights = None if model is None else model.state_dict()
         stored = {"weights": weights, "costs": json.dumps(costs, default=float)}
         with replacing(path) as new:
-            torch.save(stored | {"format_version": FORMAT_VERSION}, new)
+            torch.save(stored | {"reads": reads.settled(), "format_version": FORMAT_VERSION}, new)
     return model, costs
+
+
+@contextmanager
+def _opened(path: Path, device: str) -> Iterator[dict[str, Any]]:
+    try:
+        yield torch.load(path, device, weights_only=True)
+    except (RuntimeError, EOFError, LookupError, OSError, UnpicklingError) as error:
+        raise InputError(f"{path} is damaged, so delete it") from error
 
 
 def _is_only_its_weights(task: Task, model: nn.Module) -> bool:

@@ -17,6 +17,7 @@ from forgetlib.deep.engine.fixed_set import FixedSet
 from forgetlib.deep.engine.folder import Kind, resumed, take_over
 from forgetlib.deep.engine.halves import RandomHalves
 from forgetlib.deep.engine.kept import KeptModels
+from forgetlib.deep.engine.reads import UNSTEADY, merge
 from forgetlib.deep.engine.runs import carry_out, one_thread
 from forgetlib.deep.engine.workers import Workers, open_workers
 from forgetlib.deep.records import AnyRecord
@@ -136,6 +137,10 @@ def _stages(design: Design, record: AnyRecord, workers: Workers, progress: bool)
         for results in tqdm(workers(carry_out, calls), stage, len(calls), disable=not progress):
             # An original that was trained again, to add a method, does not replace the first.
             record.results.update(results | record.results)
+            if reads := next(iter(results.values())).reads:
+                merge(known := record.about["fingerprints"], reads)
+                noted = record.about["changes"]
+                noted += [name for name in reads if known[name] == UNSTEADY and name not in noted]
             yield
     # The saved order must not depend on which worker finished first.
     record.results.update({run: record.results.pop(run) for run in dict.fromkeys(order)})

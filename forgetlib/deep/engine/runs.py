@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,8 @@ from torch import Tensor, nn
 from forgetlib.deep.cost import Ledger, uncounted
 from forgetlib.deep.engine.design import Assignment, Design
 from forgetlib.deep.engine.fingerprints import held_generators
-from forgetlib.deep.engine.kept import Released, remembered
+from forgetlib.deep.engine.kept import Released, is_current, remembered
+from forgetlib.deep.engine.reads import Reads
 from forgetlib.deep.examples import Examples
 from forgetlib.deep.methods import METHODS
 from forgetlib.deep.methods.request import Request
@@ -39,29 +39,31 @@ _DIVERGED = "the full schedule diverged: lower its rate"
 def carry_out(design: Design, work: Assignment) -> dict[Run, Result]:
     """Each run's result."""
     results, first = {}, next(iter(work.runs))
-    task = design.task(first.case)
-    with one_thread(), own_randomness(design, task, first):
-        released: Iterable[tuple[Run, Released]] = _released(design, task, work)
+    task, reads = design.task(first.case), copy.deepcopy(design.reads)
+    with one_thread(), own_randomness(design, task, first), reads.noting():
+        released: Iterable[tuple[Run, Released]] = _released(design, task, work, reads)
         if RETRAIN in task.own_methods and PROBE in getattr(work.protocol, "scores", ()):
             released = list(released)  # a probe's trainer may overwrite what the methods read
         for run, (model, costs) in released:
             found = design.measure(task, work, run, model)
             if found.numbers["diverged"] and run.method in (ORIGINAL, ORACLE, NOTHING):
                 raise InputError(_DIVERGED)
-            results[run] = Result({**found.numbers, **costs}, found.scores)
+            results[run] = Result({**found.numbers, **costs}, found.scores, reads.found)
     return results
 
 
-def _released(design: Design, task: Task, work: Assignment) -> Iterator[tuple[Run, Released]]:
+def _released(
+    design: Design, task: Task, work: Assignment, reads: Reads
+) -> Iterator[tuple[Run, Released]]:
     examples, original = task.data[work.rows], None
     paths = {run: design.kept.path(run, work.rows) for run in work.runs} if design.kept else {}
     # A reader's methods may need more of a training than its weights, such as a checkpoint.
-    if design.own and not all(map(Path.exists, paths.values())):
+    if design.own and not all(map(is_current, paths.values())):
         for path in paths.values():
             path.unlink(missing_ok=True)
     for run in work.runs:
         make = partial(release, design, task, work, run, examples, original)
-        model, costs = remembered(paths[run], task, make) if paths else make()
+        model, costs = remembered(paths[run], task, make, reads) if paths else make()
         yield run, (model, costs)
         if run.method == ORIGINAL:
             if model is None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
 from contextlib import closing, contextmanager, suppress
 from functools import cache, partial
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -73,13 +74,15 @@ def _in_worker(number: int, function: Any, *arguments: Any) -> tuple[int, Any]:
 
 
 def _on_this_machine(jobs: int, function: Any, calls: Sequence[tuple[Any, ...]]) -> Iterator[Any]:
-    mortal = {"initializer": _end_with_parent, "initargs": _lifeline()[:1]}
+    # Joblib reuses its workers until these arguments change, and they keep their surroundings.
+    given = _lifeline()[0], Path.cwd(), hash(frozenset(os.environ.items()))
+    mortal = {"initializer": _end_with_parent, "initargs": given}
     parallel = Parallel(jobs, "loky", return_as="generator_unordered", batch_size=1, **mortal)
     with suppress(BrokenExecutor):
         yield from parallel(delayed(function)(*call) for call in calls)
 
 
-def _end_with_parent(lifeline: Any) -> None:
+def _end_with_parent(lifeline: Any, *_: object) -> None:
     def wait() -> None:
         with suppress(EOFError, OSError):
             lifeline.recv()

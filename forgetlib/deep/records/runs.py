@@ -41,6 +41,7 @@ class Result:
 
     numbers: Mapping[str, Any]
     scores: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    reads: Mapping[str, str] = field(default_factory=dict)  # for the record's fingerprints
 
 
 @dataclass(frozen=True)
