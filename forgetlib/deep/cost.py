@@ -147,6 +147,7 @@ class _Counter(TorchDispatchMode):
             func is torch.ops.aten.lift_fresh.default
             and ledger.sent_to_numpy
             and not self.collating
+            and result.dtype != torch.uint8  # the bytes of a checkpoint
         ):
             ledger.sizes_from_numpy |= {result.numel()} - {1}
         elif callable(kind):

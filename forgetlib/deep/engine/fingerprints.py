@@ -145,6 +145,8 @@ class _SteadyPickler(cloudpickle.Pickler):  # type: ignore[misc]
             return str, (value.__qualname__,), (value.__bases__, _members(value))
         if isinstance(value, ModuleType) and value.__name__ in self.own:
             return str, (value.__name__,), _members(value)
+        if isinstance(value, ModuleType) and type(value) is not ModuleType:
+            return str, (value.__name__,)  # a lazy one lists its parts in no fixed order
         reduced = super().reducer_override(value)
         if reduced is not NotImplemented or callable(value) or type(value) in self.dispatch_table:
             return reduced

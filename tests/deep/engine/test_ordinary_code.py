@@ -365,6 +365,19 @@ def test_a_cheap_method_may_log_in_numpy_and_read_numpy_items():
     assert set(runs.query("method == 'ascends'")["cost"]) == {32}
 
 
+def test_a_method_may_log_in_numpy_and_reload_its_best_checkpoint(tmp_path):
+    safetensors = pytest.importorskip("safetensors.torch")
+
+    def reloads(model, retain, forget, budget):
+        train(model, retain, budget)
+        assert model[0].bias.detach().numpy().shape == (32,)
+        # Its bytes are as many as the first layer's weights.
+        safetensors.save_file({"part": model[0].weight.data[:8]}, tmp_path / "best")
+        model[0].weight.data[:8] = safetensors.load_file(tmp_path / "best")["part"]
+
+    assert set(audit(unlearn=reloads, epochs=1).runs.query("method == 'reloads'")["cost"]) == {20}
+
+
 def test_a_batch_keeps_its_type():
     batch = each_tensor(UserDict(x=INPUTS), torch.Tensor.double)
     assert type(batch) is UserDict and batch["x"].dtype == torch.float64

@@ -407,6 +407,14 @@ def test_only_the_calls_own_seeds_and_a_temporary_folders_name_may_change():
         assert reading(Path(one, "a")) == reading(Path(other, "a")) != reading(Path(one, "b"))
 
 
+def test_a_lazy_package_counts_by_its_name_whatever_the_order_of_its_parts(monkeypatch):
+    transformers = pytest.importorskip("transformers")
+    first = function_fingerprint(lambda: transformers)
+    parts = dict(reversed(transformers._import_structure.items()))
+    monkeypatch.setattr(transformers, "_import_structure", parts)
+    assert function_fingerprint(lambda: transformers) == first
+
+
 def test_the_data_of_any_usual_batch_is_fingerprinted():
     boxes = SimpleNamespace, make_dataclass("Batch", ["inputs"])
     assert len({data_fingerprint([box(inputs=n * INPUTS)]) for box in boxes for n in (1, 2)}) == 2
