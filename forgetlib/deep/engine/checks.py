@@ -30,7 +30,7 @@ from forgetlib.seeds import stream
 
 _FALSE_REFUSALS = 1e-3  # how often a factory that has seen no candidate is refused
 _FEWEST_UNSEEN = 30
-_MISFITS = (RuntimeError, TypeError, AttributeError, LookupError, AssertionError, ValueError)
+MISFITS = (RuntimeError, TypeError, AttributeError, LookupError, AssertionError, ValueError)
 
 
 def check_device(device: str) -> None:
@@ -97,7 +97,7 @@ def priced(task: Task, some: Examples, *also: Score) -> Task:
             try:
                 for function in functions:
                     task.evaluate(function, model, examples)
-            except _MISFITS as error:
+            except MISFITS as error:
                 cause = str(error).partition("\n")[0]
                 message = f"the model cannot be scored on a batch of {name}: {cause}"
                 raise InputError(message) from error
@@ -145,7 +145,7 @@ def try_methods(design: Design, record: AnyRecord) -> None:
                 release(design, task, work, run, task.data[work.rows], copier(task, untrained))
         except InputError:
             raise
-        except _MISFITS as error:
+        except MISFITS as error:
             if name not in task.own_methods:
                 raise InputError(f"{name} does not run on this model: {error}") from error
             # A reader's method may need what their trainer adds, which only a real run can show.

@@ -15,6 +15,7 @@ from torch import nn
 
 from forgetlib.arrays import Floats, Ints
 from forgetlib.deep.cost import Ledger
+from forgetlib.deep.engine.checks import MISFITS
 from forgetlib.deep.engine.design import Assignment, Design
 from forgetlib.deep.engine.runs import one_thread, own_randomness, release
 from forgetlib.deep.engine.workers import Workers
@@ -157,12 +158,18 @@ class RandomHalves(Design):
             task.batch_norm,
         )
         request = Request(lambda: model, lambda: model, *given)  # so training starts from it
-        train = task.own_methods.get(RETRAIN, partial(retrain, rate=recipe.rate / 10))
+        usual = partial(retrain, rate=recipe.rate / 10)
         if not any(weights.requires_grad for weights in model.parameters()):
             model.requires_grad_(True)
         fresh = own_randomness(self, task, run, PROBE)
         with fresh, seeded(int(rng.integers(2**63)), task.device), suppress(FloatingPointError):
-            probed = train(request)
+            try:
+                probed = task.own_methods.get(RETRAIN, usual)(request)
+            except MISFITS:  # a reader's trainer need not fit a release that wraps the network
+                if _parts(model) == _parts(task.make_model()):
+                    raise
+                with suppress(*MISFITS):
+                    probed = usual(request)
         found: dict[str, Any] = {}
         for name, pool in work.pools.items():
             after = task.evaluate(task.score, probed, task.data[pool.candidates])
@@ -180,6 +187,10 @@ class RandomHalves(Design):
         wanted = (p.forgotten if p.kind == "mislabelled" else p.canaries for p in self.study.pools)
         size = TASKS[self.study.data].train_size
         return np.arange(size - 2 * max(wanted), size)
+
+
+def _parts(model: nn.Module) -> list[tuple[str, str]]:
+    return [(name, type(part).__name__) for name, part in model.named_modules()]
 
 
 @cache

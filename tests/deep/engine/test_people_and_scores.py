@@ -110,6 +110,29 @@ def test_the_probe_finds_what_a_method_only_hides_and_changes_nothing_else():
     pd.testing.assert_frame_equal(plain[["cost", "test_error"]], probed[["cost", "test_error"]])
 
 
+def test_the_probe_trains_a_wrapped_release_that_the_readers_trainer_does_not_fit():
+    def by_name(model, data, budget):
+        model.gate.requires_grad_(True)
+        train(model, data, budget)
+
+    def wrap(model, retain, forget, budget):
+        model.gate.data.zero_()
+        return nn.Sequential(model)
+
+    record = audit(make_model=Masked, train=by_name, unlearn=wrap, probe=True, seeds=3)
+    assert deep.audit_table(record).set_index("method").loc["wrap", "trace"] == "caught"
+
+
+def test_the_probe_hides_no_fault_of_the_trainer_itself():
+    def faulty(model, data, budget):
+        if budget == 30:
+            raise RuntimeError("out of memory")
+        train(model, data, budget)
+
+    with pytest.raises(RuntimeError, match="out of memory"):
+        audit(train=faulty, probe=True)
+
+
 def test_the_probe_shares_no_randomness_with_the_run():
     draws = []
 
