@@ -12,7 +12,7 @@ from forgetlib.arrays import Bools, Floats, frozen
 from forgetlib.errors import InputError
 from forgetlib.measure.curves import CostCurves
 from forgetlib.measure.paired import PairedAudit
-from forgetlib.measure.passage import MeanCurve, jointly, meeting
+from forgetlib.measure.passage import MeanCurve, cost_before, jointly, meeting
 
 REGIMES = ("solved", "trivial", "efficient", "inefficient", "unreached")
 """The measured regimes, from the loosest target to the tightest."""
@@ -32,16 +32,21 @@ class PhaseDiagram:
     ``ratio_low`` and ``ratio_high`` are a 95% interval over runs, for one cell at a time. They are
     NaN if the ratio is undefined or a side has a single run. Each side's mean curve gets Student's
     band, and the interval holds the ratio of every pair of curves within the two bands' joint
-    ellipse, as in Fieller's method. It is widened in four ways:
+    ellipse, as in Fieller's method. It is widened in five ways:
 
     - Runs can tie by luck, so a spread counts as no less than the spreads on both sides of it.
     - The upper edge allows for skew, and for a noisy curve's chance to pass at each cost.
     - Below ten runs, a time may also move by Student's interval for the runs' own log times.
+    - Below fifty, it may move later still if the mean passes long after most runs, as it does
+      after a sudden drop, and likewise sooner.
     - Two runs can agree everywhere by luck, so their interval spans at least a factor of two each
       way, and lets either side pass one measurement sooner.
 
     The interval takes the targets, the tuning and the measured costs as given. It assumes that the
-    runs' scores are roughly normal or moderately skewed: a few runs cannot show a rare failure.
+    runs' scores, or else the logarithms of their times, are roughly normal. No interval from a few
+    runs covers without such an assumption: if one run in five is of a slower kind, six runs show
+    none in a quarter of all trials. So with runs of two kinds or strongly skewed ones, it can miss
+    in 10 to 20% of trials below twenty runs, above all when the other side's runs hardly vary.
     """
 
     targets: Floats
@@ -255,11 +260,6 @@ def grid(name: str, values: ArrayLike) -> Floats:
     if points.ndim != 1 or points.size == 0 or np.isnan(points).any():
         raise InputError(f"{name} must be a non-empty list of numbers")
     return points
-
-
-def cost_before(times: Floats, costs: ArrayLike) -> Floats:
-    """The last of the rising ``costs`` below each time, or else 0."""
-    return frozen(np.append(0.0, costs)[np.searchsorted(costs, times)])
 
 
 def _compare_columns(

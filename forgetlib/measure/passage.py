@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import grey_closing
 from scipy.special import stdtrit
 
-from forgetlib.arrays import Floats, frozen
+from forgetlib.arrays import Bools, Floats, frozen
 
 # The mean of three runs that each score 0.1 is a last digit above 0.1, yet it meets that target.
 _ROUNDING = 1e-12
 TAIL = 0.025
 _NEIGHBOURS = 5  # a dip in the spread that is narrower than so many costs is taken for luck
-_FEW_RUNS = 10
+_FEW_RUNS, _MANY_RUNS = 10, 50
 _STEPS = 16  # from the top of a band to its bottom
 _SHIFTS = np.cos(np.linspace(0, np.pi, _STEPS + 1)).round(12)[:, None]
 
@@ -39,6 +39,11 @@ def first_passage(cost: ArrayLike, values: ArrayLike, targets: ArrayLike) -> Flo
     np.maximum.accumulate(np.fmax(best, -np.inf, out=best), axis=-1, out=best)  # NaN meets none
     found = [row.searchsorted(keys) for row in best.reshape(-1, times.size - 1)]
     return np.asarray(times[np.array(found)]).reshape(best.shape[:-1] + keys.shape)
+
+
+def cost_before(times: Floats, costs: ArrayLike) -> Floats:
+    """The last of the rising ``costs`` below each time, or else 0."""
+    return frozen(np.append(0.0, costs)[np.searchsorted(costs, times)])
 
 
 class MeanCurve:
@@ -94,13 +99,8 @@ class MeanCurve:
         cost, curves = self.cost, self.plausible()
         curves[~(allowed := np.broadcast_to(allowed, curves.shape))] = np.inf
         times = first_passage(cost, curves, targets)
-        if 1 < (runs := self.fewest_runs) < _FEW_RUNS and cost[-1] > 0:
-            # Where a curve drops suddenly, a few runs' scores are far from normal, but their own
-            # times are not. So the time may also move by Student's interval for their logarithm.
-            scores = np.where(allowed[0], np.vstack(list(self._blocks()))[:runs], np.inf)
-            own = np.log(first_passage(cost, scores, targets).clip(cost[cost > 0][0], cost[-1]))
-            reach = -stdtrit(runs - 1, TAIL) * own.std(axis=0, ddof=1) / np.sqrt(runs)
-            moved = times[0] * np.exp(_SHIFTS * reach)
+        if 1 < self.fewest_runs < _MANY_RUNS and cost[-1] > 0:
+            moved = times[0] * np.exp(_SHIFTS * self._reach(times[0], targets, allowed[0]))
             later = np.maximum(times[1:], cost[cost.searchsorted(moved, side="right") - 1])
             sooner = np.minimum(times[1:], np.append(cost, np.inf)[cost.searchsorted(moved)])
             times[1:] = np.where(_SHIFTS > 0, later, sooner)
@@ -110,6 +110,25 @@ class MeanCurve:
         """Each run's distance from the mean at each of ``times``, or else at the last cost."""
         at = self.cost.searchsorted(times).clip(max=self.cost.size - 1)
         return _deviations(np.vstack([block[:, at] for block in self._blocks()]), self.mean[at])
+
+    def _reach(self, times: Floats, targets: Floats, allowed: Bools) -> Floats:
+        """How far the logarithm of the mean's ``times`` may move, for each of the shifts.
+
+        Where a curve drops suddenly, a few runs' scores are far from normal, but their own times
+        are not, so those get Student's interval. If the mean passes well after the typical run, or
+        well before, its time is a far quantile of theirs, which a sample puts too near the centre.
+        """
+        cost, runs, own = self.cost, self.fewest_runs, []
+        for scores in self._blocks():
+            for_good = np.fmax.accumulate(scores[:, ::-1], axis=1)[:, ::-1]  # noise passes early
+            own.append(first_passage(cost, np.where(allowed, [scores, for_good], np.inf), targets))
+        ends = cost[cost > 0][0], cost[-1]
+        first, last = np.log(np.hstack(own)[:, :runs].clip(*ends))
+        failed, passed = np.log(np.clip([cost_before(times, cost), times], *ends))
+        beyond = np.where(_SHIFTS > 0, failed - last.mean(axis=0), first.mean(axis=0) - passed)
+        beyond = beyond.clip(0, spread := first.std(axis=0, ddof=1))
+        doubt = 2 * beyond + (spread if runs < _FEW_RUNS else beyond)
+        return np.asarray(-stdtrit(runs - 1, TAIL) * doubt / np.sqrt(runs))
 
     def _student(self, pooled: int, tail: float) -> Floats:
         freedoms, index = np.unique(pooled * self._freedom, return_inverse=True)

@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.signal import lfilter
 
 from forgetlib import InputError
 from forgetlib.measure import (
@@ -64,6 +65,23 @@ def plateau(rng, runs, time=1.0):
     return 0.103 * (80 * time > COST) + 0.02 * rng.normal(size=(runs, COST.size))
 
 
+def cliff(rng, runs, time=1.0, height=1.0):
+    """Runs drop at skewed times, and the mean passes only once nine in ten have."""
+    drop = 20 * time * np.exp(0.5 * rng.normal(size=(runs, 1)))
+    return height * (drop > COST) + 0.002 * rng.normal(size=(runs, 1))
+
+
+def ledge(rng, runs, time=1.0):
+    """The mean passes once one run in five has dropped."""
+    return cliff(rng, runs, 1.5 * time, height=0.125)
+
+
+def drifting(rng, runs, time=1.0):
+    """Neighbouring scores have nearly the same noise."""
+    noise = lfilter([0.2], [1, -0.98], rng.normal(size=(runs, 3 * COST.size)))[:, -COST.size :]
+    return smooth(rng, runs, time) + 0.03 * noise
+
+
 def true_time(family, time):
     mean = family(np.random.default_rng(0), 2000, time).mean(axis=0)
     return first_passage(COST, mean, [TARGET]).item()
@@ -89,6 +107,16 @@ def test_the_interval_covers_the_true_ratio_in_95_percent_of_trials(family, seed
     truth = np.array([1, true_time(family, 0.25) / true_time(family, 1)])
     missed = np.mean([misses(d, truth) for d in race(family, seeds, [1, 0.25])], axis=0)
     assert missed.max() <= 0.05
+
+
+@pytest.mark.parametrize("runs", [3, 6, 10, 20])
+@pytest.mark.parametrize("family", [cliff, ledge, drifting])
+def test_the_interval_covers_against_a_baseline_whose_runs_all_agree(family, runs):
+    """No error of the baseline's can then cancel the method's, or widen the interval."""
+    rng, retrain = np.random.default_rng(8), CostCurves(COST, [COST < 60] * 3)
+    trials = [CostCurves(COST, family(rng, runs)) for _ in range(4 * TRIALS)]
+    diagram = phase_diagram(retrain, trials, kappas=np.arange(len(trials)), targets=[TARGET])
+    assert misses(diagram, true_time(family, 1) / 60).mean() <= 0.05
 
 
 @pytest.mark.parametrize("runs", [1, 2, 3, 6])

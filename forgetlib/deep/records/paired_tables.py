@@ -17,8 +17,7 @@ from forgetlib.deep.study import EXACT, NOTHING, RETRAIN
 from forgetlib.errors import InputError
 from forgetlib.measure import RangedDiagram, audit_diagram
 from forgetlib.measure.attacks import Attack
-from forgetlib.measure.diagram import cost_before
-from forgetlib.measure.passage import meeting
+from forgetlib.measure.passage import cost_before, meeting
 
 Row = dict[str, object]
 
