@@ -165,7 +165,7 @@ def audit_unlearning(
     pool = own_pool(forget, groups, len(seen), labels, seed)
     with reads.noting():
         task = _checked(task, pool, pretrained and not trust_factory)
-    design = RandomHalves(None, device, task, reads=Reads(stored) if scheduler else reads)
+    design = RandomHalves(None, device, task)
     cell = "own", f"pool-{pool.size // 2}"
     record = PairedRecord(protocol, {"name": "own"}, {cell: pool})
     code: dict[str, object] = {f"the code or options of {name}": own[name] for name in own}
@@ -176,6 +176,8 @@ def audit_unlearning(
     trained_by = [hashed(([*own.values()], make_model, task.loss, collate))] if keep_models else []
     with reads.noting():
         checks.try_methods(design, record)
+    # A cluster's workers have files and variables of their own.
+    design = replace(design, reads=Reads(stored) if scheduler else replace(reads, found={}))
     if stored:
         # Running fills logs and caches. A new process repeats the state before, and a second call
         # in this one the state after, so either may match.
@@ -191,9 +193,8 @@ def audit_unlearning(
     with open_workers(jobs, scheduler) as workers:
         if out is not None:
             then = read_manifest(Path(out)).get("fingerprints", {})
-            # A cluster's workers have files and variables of their own.
             (now,) = workers(again, [(then,)]) if scheduler else [again(then)]
-            record.about["fingerprints"] |= design.reads.found | now
+            record.about["fingerprints"] |= design.reads.settled() | now
         return conduct(design, record, workers, out, progress, allow_changes)
 
 

@@ -59,8 +59,8 @@ def logged_curves_figure(logs: Logs) -> Figure:
         ):
             mean, low, high = logs.metric.value_at([curves.mean, *curves.band()])
             rows = None if curves.cost.size <= _MOST_MARKERS else [0]
-            band = (part[_visible_rows(mean.size)] for part in (curves.cost, low, high))
-            axes.fill_between(*band, color=colour, alpha=0.2, linewidth=0)
+            at = _visible_rows(mean.size)
+            axes.fill_between(curves.cost[at], low[at], high[at], color=colour, alpha=0.2, lw=0)
             axes.plot(curves.cost, mean, "o-", color=colour, label=label, ms=3, markevery=rows)
         if costs.max() > _LINEAR_SPAN * (least := costs[costs > 0].min(initial=np.inf)):
             decade = 10 ** np.floor(np.log10(least))

@@ -45,7 +45,7 @@ class Reads:
     found: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        # Modules have fingerprints of their own, and the script may change to add seeds.
+        # The modules so far have fingerprints of their own, and the script may change to add seeds.
         self._code = {path.resolve() for path in own_modules().values()} if self.wanted else set()
 
     @contextmanager
@@ -83,7 +83,8 @@ class Reads:
         alike = median_low([self.variables[name] for name in os.environ] or [0])
         used = (name for name, count in self.variables.items() if count > alike)
         states = present(VARIABLE + name for name in used if not _NO_OPTION.fullmatch(name))
-        for path, existed in list(self.files.items()):
+        imported = {path: True for name, path in own_modules().items() if name != "__main__"}
+        for path, existed in (self.files | imported).items():
             if path.resolve() not in self._code and (path.is_file() or not existed):
                 states[FILE + _name(path)] = OUTPUT if self._is_output(path) else _content(path)
         merge(self.found, states)

@@ -1,9 +1,11 @@
 """Options that a reader's functions read from files and the environment while they run."""
 
 import functools
+import importlib
 import json
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -102,6 +104,17 @@ def test_the_model_and_the_score_count_and_so_does_a_function_that_reads_once():
         study(**given)
 
 
+def test_a_module_that_is_imported_after_the_first_step_counts(monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    Path("imported_late.py").write_text("RATE = 0.125")
+    method = late(lambda: importlib.import_module("imported_late").RATE)
+    study(unlearn=method)
+    del sys.modules["imported_late"]
+    Path("imported_late.py").write_text("RATE = 0.25")
+    with pytest.raises(InputError, match=r"^the file imported_late\.py changed"):
+        study(unlearn=method)
+
+
 def test_workers_report_their_reads_and_never_keep_an_old_environment():
     def scaled(model, retain, forget, budget):
         torch.optim.SGD(model.parameters()).step()
@@ -113,6 +126,22 @@ def test_workers_report_their_reads_and_never_keep_an_old_environment():
     with pytest.raises(InputError, match="variable LR changed"):
         study(**given, jobs=2)
     pd.testing.assert_frame_equal(*(results(study(**given, out=None, jobs=n)) for n in (1, 2)))
+
+
+def test_a_cluster_reports_its_reads():
+    distributed = pytest.importorskip("distributed")
+
+    def scaled(model, retain, forget, budget):
+        model.weight.data *= json.loads(Path("config.json").read_text())["rate"]
+
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    with distributed.LocalCluster(n_workers=1, processes=False, **options) as cluster:
+        given = {"unlearn": scaled, "scheduler": cluster.scheduler_address}
+        study(**given)
+        assert study(**given).changes == ""
+        edit_config()
+        with pytest.raises(InputError, match=r"^the file config\.json changed"):
+            study(**given)
 
 
 def test_a_file_that_is_edited_during_a_study_shows_in_its_tables_and_stops_a_resume(monkeypatch):
