@@ -1,5 +1,6 @@
 """From cost curves to times, ratios and regimes. Every experiment in the book goes through here."""
 
+from forgetlib.measure.classes import ClassTest, class_test
 from forgetlib.measure.curves import CostCurves, worst_case
 from forgetlib.measure.diagram import (
     REGIMES,
@@ -10,7 +11,7 @@ from forgetlib.measure.diagram import (
     leakage_diagram,
     phase_diagram,
 )
-from forgetlib.measure.paired import ClassTest, PairedAudit, class_test, paired_audit, random_half
+from forgetlib.measure.paired import PairedAudit, paired_audit, random_half
 from forgetlib.measure.passage import first_passage
 
 __all__ = [
