@@ -177,7 +177,7 @@ def baseline_table(slow: Answer, fast: Answer, year: Year) -> pd.DataFrame:
         low, high = (end / cost for end in cost_range(year.retraining, error))
         rows.append(
             {"setting": f"Fast fine-tuning, rate {rate:g}", "test_error": error}
-            | {"usual": year.retraining.cost[-1] / cost, "fast_low": low, "fast_high": high}
+            | {"usual": year.full["cost"] / cost, "fast_low": low, "fast_high": high}
         )
     return pd.DataFrame(rows)
 
@@ -252,7 +252,7 @@ def quotations(answer: Answer, year: Year) -> dict[str, object]:
         "blind": round(control["blind_from"], 1),
         "strong": STRONG_WORDS,
         "tuning": f"{tuning_costs.min():.0%} to {tuning_costs.max():.0%}",
-        "quick_epochs": plan.recipe.epochs,
+        "quick_epochs": plan.budgets[-1] * plan.recipe.epochs,
         "quick_seeds": plan.seeds,
         "quick_error": f"{year.retraining.mean[-1]:.1%}",
         "quick_cost": f"{year.retraining.cost[-1] / answer.full_cost:.0%}",

@@ -10,14 +10,14 @@ from forgetlib.seeds import stream
 def made_up_year():
     """Makes a year whose answer is known. A full training costs ``full``.
 
-    Retraining errs 24%, 19%, 17% and 15%, and the two chains 16.5% and 20%. A member's scores are
-    raised by 0.3, or a canary's by 0.9, which halves with each round.
+    Retraining errs 24%, 19%, 17%, 15% in full and then 14.9%, and the two chains 16.5% and 20%.
+    A member's scores are raised by 0.3, or a canary's by 0.9, which halves with each round.
     """
 
     def make(full=1.0, **changes):
         record = YearRecord(plan := Plan(**changes), {})
         runs = [("original", 0.15, 0, 1.0, 0.145)]
-        ladder = zip((*plan.shorter, 1.0), (0.24, 0.19, 0.17, 0.15), strict=True)
+        ladder = zip(plan.budgets, (0.24, 0.19, 0.17, 0.15, 0.149), strict=True)
         runs += [("retrain", 0.15, plan.months, budget, error) for budget, error in ladder]
         for rate, error in zip(plan.rates, (0.165, 0.2), strict=True):
             runs += [("fine_tune", rate, month, plan.share, error) for month in range(1, 13)]

@@ -82,8 +82,8 @@ def repeated_share(others: float, shards: int) -> float:
 
 def policy_table(demand: Demand, year: Year) -> pd.DataFrame:
     """A row for each policy. The yearly cost counts full retrainings of the ResNet-8."""
-    plan, full, rounds = year.record.plan, year.retraining.cost[-1], demand.rounds
-    retrained, chain = year.retraining.mean[-1], year.chain(plan.rates[0])
+    plan, full, rounds = year.record.plan, year.full["cost"], demand.rounds
+    retrained, chain = year.full["test_error"], year.chain(plan.rates[0])
     month = _last_round(demand, year)
     head_work, head_error = _certified_head(demand.rows * (1 + demand.others))
     sharded = rounds * repeated_share(demand.others, SHARDS)
@@ -168,7 +168,7 @@ def policy_figure(table: pd.DataFrame) -> Figure:
 def recommendation(table: pd.DataFrame, demand: Demand, year: Year) -> str:
     """Retraining, unless it is needed more than weekly; and what each rival would offer."""
     _, retrain, tune, shards, head, _ = table.to_dict("records")
-    full = year.runs.query("method == 'retrain' and budget == 1")["cpu_seconds"].mean() / 3600
+    full = year.full["cpu_seconds"] / 3600
     saved = 1 - shards["yearly_cost"] / retrain["yearly_cost"]
     lost = head["test_error"] - retrain["test_error"]
     facts = (

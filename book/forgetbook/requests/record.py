@@ -51,8 +51,8 @@ class Plan:
     rates: tuple[float, ...] = (0.03, 0.08)
     audited: tuple[int, ...] = (1, 3, 12)
     """The months whose releases are attacked, as the original is."""
-    shorter: tuple[float, ...] = (0.3, 0.45, 0.67)
-    """Retraining's budgets below the full schedule, as shares of it."""
+    budgets: tuple[float, ...] = (0.3, 0.45, 0.67, 1.0, 1.5)
+    """Retraining's, as shares of the full schedule, which must be among them."""
     seeds: int = 6
     seed: int = 0
 
@@ -79,7 +79,7 @@ TINY = Plan(
     share=1 / 8,
     rates=(0.08,),
     audited=(3,),
-    shorter=(0.5,),
+    budgets=(0.5, 1.0),
     seeds=2,
 )
 """A year of three months, for Digits."""
@@ -102,7 +102,7 @@ class YearRecord:
     @property
     def runs(self) -> pd.DataFrame:
         """The rows, if the study is finished."""
-        each_seed = 2 + len(self.plan.shorter) + self.plan.months * len(self.plan.rates)
+        each_seed = 1 + len(self.plan.budgets) + self.plan.months * len(self.plan.rates)
         if len(self.rows) != self.plan.seeds * each_seed:
             raise InputError("the study is not finished: run it again into the same folder")
         return pd.DataFrame(self.rows).sort_values(["seed", "method", "rate", "month", "budget"])

@@ -71,7 +71,7 @@ def _run(make_task: Callable[[], Task], plan: Plan, seed: int, method: str) -> Y
     part, rate = YearRecord(plan, {}), plan.recipe.rate
     train = partial(_train, _with_canaries(make_task(), plan), part, seed)
     if method == "retrain":
-        for budget in (*plan.shorter, 1.0):
+        for budget in plan.budgets:
             train("retrain", plan.months, budget, rate)
         return part
     original = train("original", 0, 1.0, rate)

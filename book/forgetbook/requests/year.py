@@ -45,6 +45,11 @@ class Year:
     def retraining(self) -> MeanCurve:
         return MeanCurve.of(*self.ladder)
 
+    @cached_property
+    def full(self) -> pd.Series:
+        """The means of a full retraining."""
+        return self.runs.query("method == 'retrain' and budget == 1").mean(numeric_only=True)
+
     def chain(self, rate: float) -> MeanCurve:
         """The test error against all the rounds' cost so far, from the original onwards."""
         runs = self.runs
@@ -104,7 +109,7 @@ def quotations(year: Year) -> dict[str, object]:
     values = {name: getattr(plan, name) for name in ("natural", "canaries", "monthly", "seeds")}
     values |= {"epochs": plan.recipe.epochs, "share": share_words(plan.share)}
     values["hours"] = round(year.runs["cpu_seconds"].sum() / 3600, 1)
-    values["retrained"] = f"{year.retraining.mean[-1]:.1%}"
+    values["retrained"] = f"{year.full['test_error']:.1%}"
     for name, rate in zip(("gentle", "strong"), plan.rates, strict=True):
         chain = year.chain(rate)
         values |= {f"{name}_{month}": f"{chain.mean[month]:.1%}" for month in (0, 1, plan.months)}
@@ -123,7 +128,7 @@ def year_figure(year: Year) -> Figure:
         for axes, kind in zip(right, KINDS, strict=True):
             found = [year.trace(kind, month, rate)["z"] for month in (0, *plan.audited)]
             axes.plot((0, *plan.audited), found, "o-", color=colour)
-    left.axhline(year.retraining.mean[-1], linestyle="--", label="a full retraining", **RULE)
+    left.axhline(year.full["test_error"], linestyle="--", label="a full retraining", **RULE)
     left.set(xlabel="month", ylabel="test error (%)")
     left.yaxis.set_major_formatter(POINTS)
     threshold = (year.traces["z"] - year.traces["z_low"]).iloc[0]
