@@ -5,13 +5,12 @@ from forgetbook.dimension import (
     Exponent,
     Ratios,
     Scaling,
-    boundaries_figure,
-    collapse_figure,
     proved_boundaries,
     scale_linear,
     scale_synthetic,
     scale_table,
 )
+from forgetbook.dimension_figures import boundaries_figure, collapse_figure
 from forgetlib.convex import Sweep
 from forgetlib.data.digits import load_digits
 from forgetlib.errors import InputError

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from forgetbook import definitions, dimension, efficient, inefficient, trivial
+from forgetbook import definitions, dimension, dimension_figures, efficient, inefficient, trivial
 from forgetlib.audit import audit
 from forgetlib.convex import Synthetic, sweep
 from forgetlib.theory import Setting, bounds, proved_diagram
@@ -75,7 +75,7 @@ def test_each_exported_cell_has_the_regimes_of_its_own_target_and_noise():
     [((-0.48, -0.51, -0.46), True), ((-0.4, -0.45, -0.3), False), ((np.nan,) * 3, None)],
 )
 def test_an_exponent_is_judged_by_its_interval_unless_it_was_not_fitted(fit, holds):
-    row = dimension.exponent_columns("a", dimension.Exponent(*fit), predicted=-0.5)
+    row = dimension_figures.exponent_columns("a", dimension.Exponent(*fit), predicted=-0.5)
     assert row["a_interval_holds_prediction"] is holds
 
 
@@ -83,5 +83,5 @@ def test_a_measured_boundary_is_between_the_proved_ones_only_if_it_passes_both()
     kappa, unfitted = np.array([0.5, 2, 20]), dimension.Exponent(np.nan, np.nan, np.nan)
     measured = dimension.Boundary(kappa, kappa, kappa, unfitted, unfitted)
     edges = {"saving": np.ones(3), "inefficient": np.full(3, 10), "one_coordinate": 50}
-    table = dimension.gap_table(np.array([2.0, 4, 8]), measured, **edges)
+    table = dimension_figures.gap_table(np.array([2.0, 4, 8]), measured, **edges)
     assert table["measured_between_proved"].tolist() == [False, True, False]
