@@ -110,10 +110,11 @@ def overlay_figure(proved: ProvedDiagram, measured: PhaseDiagram) -> Figure:
     """The outlines and names of the proved regimes, over a measured diagram on the same grid."""
     figure, (axes,) = style.new_figure(height=5.2)
     phase.draw_phase(axes, measured, labels=False)
-    phase.outline_regimes(axes, proved.kappas, proved.targets, proved.regime)
+    x, y = phase.cell_edges(proved.kappas), phase.cell_edges(proved.targets)
+    phase.outline_regimes(axes, x, y, proved.regime)
     # A white halo keeps the dashes visible on the darkest cells.
     axes.collections[-1].set(color="white", linewidth=3.5, capstyle="projecting")
-    phase.outline_regimes(axes, proved.kappas, proved.targets, proved.regime)
+    phase.outline_regimes(axes, x, y, proved.regime)
     axes.collections[-1].set(linestyle=(0, (2, 1)), linewidth=1.6)
     decided = proved.regime != "undecided"
     names = np.where(decided, np.strings.add("proved ", proved.regime), proved.regime)
@@ -143,5 +144,5 @@ def _draw_regimes(axes: Axes, levels: Floats, targets: Floats, regime: NDArray[n
     axes.set(xscale="log", yscale="log", xlim=x[[0, -1]], ylim=y[[0, -1]])
     axes.spines[["top", "right"]].set_visible(True)
     axes.grid(visible=False)
-    phase.outline_regimes(axes, levels, targets, regime)
+    phase.outline_regimes(axes, x, y, regime)
     label_regimes(axes, levels, targets, regime)

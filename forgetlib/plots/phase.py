@@ -55,6 +55,8 @@ def draw_phase(axes: Axes, diagram: PhaseDiagram, *, labels: bool = True) -> Qua
     cells = np.ix_(np.argsort(diagram.targets), np.argsort(diagram.levels))
     levels, targets = np.sort(diagram.levels), np.sort(diagram.targets)
     regime, x, y = diagram.regime[cells], cell_edges(levels), cell_edges(targets)
+    blind = getattr(diagram, "blind_from", np.inf)
+    x[1:] = np.where(levels <= blind, x[1:].clip(max=blind), x[1:])  # no saving reaches past it
     shade = np.select(
         [regime == name for name in ("trivial", *_WITHOUT_RATIO)],
         [0, *range(len(_RATIO_COLOURS), len(_CELL_COLOURS))],
@@ -68,7 +70,7 @@ def draw_phase(axes: Axes, diagram: PhaseDiagram, *, labels: bool = True) -> Qua
     axes.set_xlabel(style.KAPPA_LABEL if diagram.axis == "kappa" else "leakage tolerance")
     axes.set_ylabel(style.EXCESS_LABEL)
     axes.grid(visible=False)
-    outline = outline_regimes(axes, levels, targets, regime)
+    outline = outline_regimes(axes, x, y, regime)
     row, column = np.nonzero(diagram.uncertain[cells] & (regime != "undecided"))
     dots = axes.plot(levels[column], targets[row], ".", color=style.INK, markersize=2)
     style.stands_for(mesh, cell_rows(diagram), [outline, *dots])
@@ -125,11 +127,9 @@ def cell_edges(centres: Floats) -> Floats:
     return np.asarray(np.exp(edges) if logarithmic else edges)
 
 
-def outline_regimes(
-    axes: Axes, levels: Floats, targets: Floats, regime: NDArray[np.str_]
-) -> LineCollection:
+def outline_regimes(axes: Axes, x: Floats, y: Floats, regime: NDArray[np.str_]) -> LineCollection:
     """Draw the cell edges that part two regimes, so that the diagram also reads in grey."""
-    corners = np.stack(np.meshgrid(cell_edges(levels), cell_edges(targets)), axis=-1)
+    corners = np.stack(np.meshgrid(x, y), axis=-1)
     across = np.stack([corners[1:-1, :-1], corners[1:-1, 1:]], 2)[regime[1:] != regime[:-1]]
     upright = np.stack([corners[:-1, 1:-1], corners[1:, 1:-1]], 2)[regime[:, 1:] != regime[:, :-1]]
     outline = LineCollection([*across, *upright], colors=style.INK, linewidths=0.6)

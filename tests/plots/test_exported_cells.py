@@ -46,6 +46,12 @@ def test_an_audits_hatching_is_a_column():
     assert set(zip(table["x"], table["too_few_seeds"], strict=True)) == {(1, False), (3, True)}
 
 
+@pytest.mark.parametrize(("blind", "edge"), [(1.2, 1.2), (2, 3**0.5)])
+def test_a_cell_that_the_audit_can_see_ends_where_the_hatching_begins(blind, edge):
+    mesh = audit_figure({"mine": RANGED}, blind_from=blind).axes[0].collections[0]
+    assert mesh.get_coordinates()[0, 1, 0] == pytest.approx(edge)
+
+
 def test_a_diagrams_own_table_says_which_cells_are_blind():
     table = replace(RANGED, blind_from=2).table()
     assert set(zip(table["kappa"], table["too_few_seeds"], strict=True)) == {(1, False), (3, True)}
