@@ -40,6 +40,8 @@ class Design(ABC):
     device: str = "cpu"
     own: Task | None = None
     kept: KeptModels | None = field(default=None, kw_only=True)
+    run_by_run: bool = field(default=False, kw_only=True)
+    """Whether all workers find the kept originals, so that a seed's runs may be spread."""
 
     record_type: ClassVar[Any]
     seeds_each_network: ClassVar[bool] = True

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import asdict, replace
+from itertools import chain
 from pathlib import Path
 
 import torch
@@ -61,7 +62,8 @@ def run_study(
                 study.protocol.seed,
                 study.protocol.recipe,
             ]
-            design = replace(design, kept=KeptModels.open(keep_models, *made_by))
+            kept = KeptModels.open(keep_models, *made_by)
+            design = replace(design, kept=kept, run_by_run=scheduler is None)
         record: AnyRecord = design.record_type(study.protocol, about)
         return conduct(design, record, workers, out, progress, allow_changes, overwrite)
 
@@ -132,8 +134,13 @@ def _stages(design: Design, record: AnyRecord, workers: Workers, progress: bool)
         for run in dict.fromkeys(planned):
             if run not in record.results:
                 groups[design.group(run)].append(run)
-        calls = [(design, design.assign(record, groups[key])) for key in sorted(groups)]
-        for results in tqdm(workers(carry_out, calls), stage, len(calls), disable=not progress):
+        waves = [[groups[key] for key in sorted(groups)]]
+        if design.run_by_run:  # a group's first run leaves the original for the others
+            rest = [[run] for runs in waves[0] for run in runs[1:]]
+            waves = [[runs[:1] for runs in waves[0]], rest]
+        calls = ([(design, design.assign(record, runs)) for runs in wave] for wave in waves)
+        finished = chain.from_iterable(workers(carry_out, wave) for wave in calls)
+        for results in tqdm(finished, stage, sum(map(len, waves)), disable=not progress):
             # An original that was trained again, to add a method, does not replace the first.
             record.results.update(results | record.results)
             yield

@@ -120,8 +120,10 @@ main(sys.argv[1:])
     assert "verdict" in pd.read_csv(tmp_path / "speedups.csv")
 
 
-def test_two_local_workers_give_the_same_record(record, study, tmp_path):
-    pd.testing.assert_frame_equal(results(deep.run_study(study, tmp_path, jobs=2)), results(record))
+@pytest.mark.parametrize("keep", [False, True])
+def test_two_local_workers_give_the_same_record(record, study, tmp_path, keep):
+    spread = deep.run_study(study, tmp_path, jobs=2, keep_models=tmp_path if keep else None)
+    pd.testing.assert_frame_equal(results(spread), results(record))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

@@ -150,6 +150,31 @@ def test_a_new_score_needs_no_new_training_but_another_recipe_does(tmp_path, mon
         deep.run_study(wider, tmp_path / "fourth", **kept)
 
 
+def test_with_kept_networks_each_run_is_saved_and_outlives_them(tmp_path, monkeypatch):
+    expected, release, made = deep.run_study(study(), tmp_path / "direct"), runs.release, []
+
+    def failing_once(design, task, work, run, *more):
+        made.append(run)
+        if (run.seed, run.method, made.count(run)) == (2, "fine_tune", 1):
+            raise KeyboardInterrupt
+        return release(design, task, work, run, *more)
+
+    monkeypatch.setattr(runs, "release", failing_once)
+    with pytest.raises(KeyboardInterrupt):
+        deep.run_study(study(), tmp_path / "out", keep_models=tmp_path / "lost")
+    record = deep.run_study(study(), tmp_path / "out", keep_models=tmp_path / "new")
+    twice = {(run.seed, run.method) for run in made if made.count(run) > 1}
+    assert twice == {(2, "original"), (2, "fine_tune")}
+    pd.testing.assert_frame_equal(deep.audit_table(record), deep.audit_table(expected))
+
+
+def test_workers_that_share_kept_originals_give_the_same_record(tmp_path):
+    spread = deep.run_study(study(), tmp_path / "spread", jobs=2, keep_models=tmp_path)
+    direct = deep.run_study(study(), tmp_path / "direct")
+    assert list(spread.results) == list(direct.results)
+    pd.testing.assert_frame_equal(deep.audit_table(spread), deep.audit_table(direct))
+
+
 def test_kept_networks_follow_a_readers_training_code(tmp_path):
     def slower(model, data, budget):
         train(model, data, budget, rate=0.01)
