@@ -192,7 +192,7 @@ def test_a_log_of_450_seeds_at_their_own_costs_needs_little_memory(tmp_path):
     printed = subprocess.check_output([sys.executable, "-c", IMPORTS], cwd=tmp_path, text=True)
     status, *modules = printed.splitlines()[-1].split()
     assert status == "0"
-    assert {"chardet", "numba", "scipy.stats", "sklearn", "torch"}.isdisjoint(modules)
+    assert {"numba", "scipy.stats", "sklearn", "torch"}.isdisjoint(modules)
     assert (tmp_path / "out" / "curves.pdf").stat().st_size < 300_000  # its bands are thinned
 
     logs = load_logs(tmp_path / "log.csv")

@@ -4,10 +4,11 @@ import gzip
 import io
 import re
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import chardet
 import pandas as pd
 
 from forgetlib.data.read import formats
@@ -22,7 +23,6 @@ _OTHER_FORMATS = {
     b"\x93NUMPY": "a single .npy array",
     b"\xd0\xcf\x11\xe0": "an Excel workbook in the old format, or with a password",
 }
-_CONTROL = re.compile(rb"[\0-\x08\x0e-\x1f]")  # as in UTF-16, ISO 2022 or a binary file
 _JSON = re.compile(r"""\s*(\[\s*)?\{\s*["'}]""")
 
 
@@ -86,7 +86,9 @@ def _contents(path: Path) -> bytes:
 
 def _decoded(source: str, data: bytes, encoding: str | None) -> tuple[str, list[str]]:
     """The text, with a notice if its code page was guessed."""
-    name = encoding or _encoding_of(data)
+    era, size = chardet.EncodingEra.MODERN_WEB, len(data) + 1
+    detect = partial(chardet.detect, max_bytes=size, encoding_era=era, no_match_encoding=None)
+    name = encoding or detect(data)["encoding"]
     if name is None:
         raise InputError(f"{source} is not text in a usual encoding: {_ADVICE}, or give --encoding")
     try:
@@ -100,15 +102,3 @@ def _decoded(source: str, data: bytes, encoding: str | None) -> tuple[str, list[
     if encoding or text.isascii() or name.lower().startswith("utf"):
         return text, []
     return text, [f"The file was read as {name}; if its text looks wrong, give --encoding."]
-
-
-def _encoding_of(data: bytes) -> str | None:
-    """Plain UTF-8 needs no guess, which spares the 30 MB of chardet's models."""
-    with suppress(UnicodeError):
-        if not _CONTROL.search(data) and data.decode():
-            return "utf-8"
-    import chardet
-
-    era, size = chardet.EncodingEra.MODERN_WEB, len(data) + 1
-    found = chardet.detect(data, max_bytes=size, encoding_era=era, no_match_encoding=None)
-    return found["encoding"]
