@@ -37,7 +37,7 @@ DEEP_LAYERS = [
     {"training", "images"},
     {"methods", "muon"},
     {"engine"},
-    {"own_code"},
+    {"own_code", "own_set"},
     {"__init__"},
 ]
 

@@ -34,7 +34,8 @@ if TYPE_CHECKING:
     from forgetlib.deep.images import noisy_digits
     from forgetlib.deep.methods.request import Request
     from forgetlib.deep.networks import ResNet, tiny_resnet
-    from forgetlib.deep.own_code import audit_unlearning, measure_unlearning
+    from forgetlib.deep.own_code import audit_unlearning
+    from forgetlib.deep.own_set import measure_unlearning
 
 __all__ = [
     "Arm",
@@ -74,7 +75,7 @@ _NEEDING_TORCH = {
     "Request": "methods.request",
     "ResNet": "networks",
     "audit_unlearning": "own_code",
-    "measure_unlearning": "own_code",
+    "measure_unlearning": "own_set",
     "noisy_digits": "images",
     "run_study": "engine.runner",
     "tiny_resnet": "networks",
