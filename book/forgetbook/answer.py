@@ -42,14 +42,11 @@ class Answer:
         return float(self.measurement.numbers(self.measurement.oracles, "cost").mean())
 
     def against(self, costs: Floats, errors: list[Floats]) -> "Answer":
-        """With a cheaper retraining as the baseline: its rising costs, and its seeds' test errors.
-
-        The oracles remain its last budget, for the errors that the other does not reach.
-        """
+        """With another retraining as the baseline: its rising costs, and its seeds' test errors."""
         measurement = copy.copy(self.measurement)
         oracles = measurement.numbers(measurement.oracles, "test_error")
-        excess = [each - oracles.mean() for each in (*errors, oracles)]
-        measurement.retraining = MeanCurve.of(np.append(costs / self.full_cost, 1), excess)
+        excess = [each - oracles.mean() for each in errors]
+        measurement.retraining = MeanCurve.of(costs / self.full_cost, excess)
         return replace(self, measurement=measurement)
 
     @property

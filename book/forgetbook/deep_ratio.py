@@ -240,7 +240,6 @@ def quotations(answer: Answer, year: Year) -> dict[str, object]:
         "forgotten": control["forgotten"],
         "epochs": record.protocol.recipe.epochs,
         "seeds": control["seeds"],
-        "oracles": control["oracles"],
         "threshold": round(threshold, 2),
         "faint_auc": f"{ndtr(threshold / math.sqrt(control['forgotten'])):.3f}",
         "faint_auc_of_45": f"{ndtr(threshold / math.sqrt(45)):.2f}",

@@ -44,7 +44,7 @@ def test_a_faster_baseline_shrinks_the_savings_and_moves_no_bound(answer):
     assert fast.settings["kappa_max"].equals(answer.settings["kappa_max"])
     assert fast.diagram([0.1], [0.02]).t_retrain.item() == 3 / 16
     assert answer.diagram([0.1], [0.02]).t_retrain.item() == 1 / 2
-    assert fast.speedup(1 / 8, 0.001) == (1.5, 8)  # only the oracles are that accurate
+    assert fast.speedup(1 / 8, 0.001) == (1.5, np.inf)  # no budget is that accurate
 
 
 def test_a_saving_is_sure_only_if_the_seeds_agree(answer, made_up_record):
@@ -128,7 +128,6 @@ def test_references_and_views_each_strengthen_the_attack(made_up_year):
         "errs {deep_hidden_error}, where a full retraining errs {deep_oracle_error},",
         "saves only a factor of {deep_hidden}.",
         "the methods ran on {deep_seeds} seeds and retraining on {deep_quick_seeds},",
-        "or {deep_oracles} for the full schedule,",
         "the faint trace that is left above κ = {deep_blind}.",
         "some person's ε is at least {deep_original_person}.",
     ],

@@ -13,7 +13,7 @@ from forgetbook.requests import __main__ as command
 from forgetbook.requests import policies, study
 from forgetbook.requests.policies import Demand
 from forgetbook.requests.record import TINY, Plan, read_record, write_record
-from forgetbook.requests.year import Year
+from forgetbook.requests.year import Year, quotations
 from forgetlib import InputError
 
 QUICK = replace(TINY, recipe=replace(TINY.recipe, epochs=2))
@@ -67,7 +67,7 @@ def test_a_cut_record_names_its_file(year, tmp_path, name):
 
 def test_the_books_record_is_the_plan_carried_out():
     year = Year.stored()
-    assert year.record.plan == Plan(seeds=year.runs["seed"].max())
+    assert year.record.plan == Plan() and year.runs["seed"].nunique() == 6
     assert np.isinf(year.traces.query("method == 'retrain'")["kappa_max"]).all()
     assert np.isfinite(year.traces.query("method == 'original'")["kappa_max"]).all()
 
@@ -84,9 +84,10 @@ def test_the_traces_fade_and_canaries_lead(year):
     assert math.isinf(year.trace("natural", 12, 0.03)["kappa_max"])
 
 
-def test_one_retraining_is_cheaper_once_the_rounds_cost_more_than_it_needs(year):
-    # An error of 20% takes 0.45 of a training, which is 7.2 rounds. One of 16.5% takes 16.
-    assert (year.break_even(0.08), year.break_even(0.03)) == (8, None)
+def test_the_rounds_are_set_against_one_retraining_to_their_error(year):
+    quoted = quotations(year)
+    assert (quoted["year_cost"], quoted["year_strong_needs"]) == ("0.75", "0.3 and 0.45")
+    assert quoted["year_retrained"] == "15.0%"  # the full schedule's, and not the longest budget's
 
 
 @pytest.mark.parametrize(("requests", "deadline", "shards"), [(20, 7, 1), (300, 5, 4)])

@@ -93,15 +93,6 @@ class Year:
         rows = self.traces[(self.traces["kind"] == kind) & (self.traces["month"] == month)]
         return rows[(rows["method"] != "retrain") & ((rows["rate"] == rate) | (month == 0))].iloc[0]
 
-    def break_even(self, rate: float) -> int | None:
-        """The first month by which the rounds cost more than one retraining to the same error."""
-        chain = self.chain(rate)
-        dearer = (
-            cost > cost_range(self.retraining, error)[1]
-            for cost, error in zip(chain.cost, chain.mean, strict=True)
-        )
-        return next((month for month, passed in enumerate(dearer) if passed), None)
-
 
 def quotations(year: Year) -> dict[str, object]:
     """The numbers of the chapter's prose."""
@@ -113,7 +104,9 @@ def quotations(year: Year) -> dict[str, object]:
     for name, rate in zip(("gentle", "strong"), plan.rates, strict=True):
         chain = year.chain(rate)
         values |= {f"{name}_{month}": f"{chain.mean[month]:.1%}" for month in (0, 1, plan.months)}
-    values["strong_even"] = year.break_even(plan.rates[1])
+    strong, full = year.chain(plan.rates[1]), year.full["cost"]
+    needs = (f"{end / full:.2g}" for end in cost_range(year.retraining, strong.mean[-1]))
+    values |= {"cost": f"{strong.cost[-1] / full:.2g}", "strong_needs": " and ".join(needs)}
     return {f"year_{name}": value for name, value in values.items()}
 
 
