@@ -163,7 +163,7 @@ def bounds_page(table: pd.DataFrame) -> pd.DataFrame:
 
 def baseline_table(slow: Answer, fast: Answer, year: Year) -> pd.DataFrame:
     """The quoted settings against each baseline, and then fine-tuning by the fast recipe."""
-    rows, labels = [], {"fastest": "The fastest", "hidden": "The fastest not caught"}
+    rows, labels = [], {"fastest": "The fastest", "hidden": "The most accurate not caught"}
     for name, row in quoted_settings(fast).items():
         low, high = slow.speedup(row["cost"], row["excess"])
         rows.append(
@@ -240,6 +240,7 @@ def quotations(answer: Answer, year: Year) -> dict[str, object]:
         "forgotten": control["forgotten"],
         "epochs": record.protocol.recipe.epochs,
         "seeds": control["seeds"],
+        "oracles": control["oracles"],
         "threshold": round(threshold, 2),
         "faint_auc": f"{ndtr(threshold / math.sqrt(control['forgotten'])):.3f}",
         "faint_auc_of_45": f"{ndtr(threshold / math.sqrt(45)):.2f}",

@@ -101,6 +101,7 @@ def quotations(year: Year) -> dict[str, object]:
     values |= {"epochs": plan.recipe.epochs, "share": share_words(plan.share)}
     values["hours"] = round(year.runs["cpu_seconds"].sum() / 3600, 1)
     values["retrained"] = f"{year.full['test_error']:.1%}"
+    values["longest"] = f"{year.retraining.mean[-1]:.1%}"
     for name, rate in zip(("gentle", "strong"), plan.rates, strict=True):
         chain = year.chain(rate)
         values |= {f"{name}_{month}": f"{chain.mean[month]:.1%}" for month in (0, 1, plan.months)}
