@@ -105,6 +105,14 @@ def merge(known: dict[str, str], more: Mapping[str, str]) -> None:
             known[name] = OUTPUT if OUTPUT in (known[name], state) else UNSTEADY
 
 
+def note_reads(about: Mapping[str, Any], reads: Mapping[str, str]) -> None:
+    """Add reads to a record's fingerprints, and list under its changes those that were unsteady."""
+    for name, state in reads.items():
+        merge(known := about["fingerprints"], {name: state})
+        if known[name] == UNSTEADY and name not in about["changes"]:
+            about["changes"].append(name)
+
+
 def present(names: Iterable[str]) -> dict[str, str]:
     """The state now of each file and variable among ``names``."""
     states = {}

@@ -18,7 +18,7 @@ from forgetlib.deep.engine.fixed_set import FixedSet
 from forgetlib.deep.engine.folder import Kind, resumed, take_over
 from forgetlib.deep.engine.halves import RandomHalves
 from forgetlib.deep.engine.kept import KeptModels
-from forgetlib.deep.engine.reads import UNSTEADY, merge
+from forgetlib.deep.engine.reads import note_reads
 from forgetlib.deep.engine.runs import carry_out, one_thread
 from forgetlib.deep.engine.workers import Workers, open_workers
 from forgetlib.deep.records import AnyRecord
@@ -131,27 +131,29 @@ def _stages(design: Design, record: AnyRecord, workers: Workers, progress: bool)
     order: list[Run] = []
     for stage, plan in (("tuning", record.tuning_runs), ("reported seeds", record.reported_runs)):
         order += (planned := list(_with_originals(record, plan)))
-        groups = defaultdict(list)
-        for run in dict.fromkeys(planned):
-            if run not in record.results:
-                groups[design.group(run)].append(run)
-        waves = [[groups[key] for key in sorted(groups)]]
-        if design.run_by_run:  # a group's first run leaves the original for the others
-            rest = [[run] for runs in waves[0] for run in runs[1:]]
-            waves = [[runs[:1] for runs in waves[0]], rest]
+        waves = _waves(design, [run for run in dict.fromkeys(planned) if run not in record.results])
         calls = ([(design, design.assign(record, runs)) for runs in wave] for wave in waves)
         finished = chain.from_iterable(workers(carry_out, wave) for wave in calls)
         for results in tqdm(finished, stage, sum(map(len, waves)), disable=not progress):
             # An original that was trained again, to add a method, does not replace the first.
             record.results.update(results | record.results)
-            if reads := next(iter(results.values())).reads:
-                merge(known := record.about["fingerprints"], reads)
-                noted = record.about["changes"]
-                noted += [name for name in reads if known[name] == UNSTEADY and name not in noted]
+            note_reads(record.about, next(iter(results.values())).reads)
             yield
     # The saved order must not depend on which worker finished first.
     record.results.update({run: record.results.pop(run) for run in dict.fromkeys(order)})
     yield
+
+
+def _waves(design: Design, runs: list[Run]) -> list[list[list[Run]]]:
+    """Each wave lists the runs of each call to a worker, and ends before the next begins."""
+    by_key = defaultdict(list)
+    for run in runs:
+        by_key[design.group(run)].append(run)
+    groups = [by_key[key] for key in sorted(by_key)]
+    if not design.run_by_run:
+        return [groups]
+    # A group's first run leaves the original for the others.
+    return [[group[:1] for group in groups], [[run] for group in groups for run in group[1:]]]
 
 
 def _with_originals(record: AnyRecord, plan: Callable[[Cell], list[Run]]) -> Iterator[Run]:
