@@ -102,10 +102,10 @@ def quotations(year: Year) -> dict[str, object]:
     values["hours"] = round(year.runs["cpu_seconds"].sum() / 3600, 1)
     values["retrained"] = f"{year.full['test_error']:.1%}"
     values["longest"] = f"{year.retraining.mean[-1]:.1%}"
-    for name, rate in zip(("gentle", "strong"), plan.rates, strict=True):
-        chain = year.chain(rate)
+    gentle, strong = map(year.chain, plan.rates)
+    for name, chain in (("gentle", gentle), ("strong", strong)):
         values |= {f"{name}_{month}": f"{chain.mean[month]:.1%}" for month in (0, 1, plan.months)}
-    strong, full = year.chain(plan.rates[1]), year.full["cost"]
+    full = year.full["cost"]
     needs = (f"{end / full:.2g}" for end in cost_range(year.retraining, strong.mean[-1]))
     values |= {"cost": f"{strong.cost[-1] / full:.2g}", "strong_needs": " and ".join(needs)}
     return {f"year_{name}": value for name, value in values.items()}

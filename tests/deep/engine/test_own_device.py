@@ -4,9 +4,9 @@ import pytest
 import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
-from torch.utils.data import DataLoader, RandomSampler
 
 from forgetlib import deep
+from tests.deep.engine.test_own_code import batches
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -35,7 +35,7 @@ def convolution():
 
 def train(model, data, budget):
     device, optimiser = next(model.parameters()).device, torch.optim.Adam(model.parameters(), 0.02)
-    for inputs, labels in DataLoader(data, 40, sampler=RandomSampler(data, num_samples=budget)):
+    for inputs, labels in batches(data, budget):
         optimiser.zero_grad()
         cross_entropy(model(inputs.to(device)), labels.to(device)).backward()
         optimiser.step()
