@@ -58,6 +58,7 @@ def source(tmp_path_factory, pytestconfig):
     git = ("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid")
     for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message=Sources"]):
         call(*git, *step, cwd=folder)
+    call("git", "clean", "-fdX", cwd=folder)  # what an earlier run of a chapter left is no source
     return folder
 
 
