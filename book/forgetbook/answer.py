@@ -77,6 +77,19 @@ class Answer:
         savers = savers[~savers["caught"]] if hidden else savers
         return savers.nsmallest(1, "cost", keep="all")
 
+    def quoted(self) -> dict[str, pd.Series]:
+        """Within the two tightest targets: the greatest saving, and the greatest not caught."""
+        tight, loose, *_ = self.record.protocol.targets
+        found = {"fastest": self.savers(tight), "hidden": self.savers(loose).query("~caught")}
+        best = {
+            name: rows.sort_values(["speedup_low", "excess"], ascending=[False, True]).iloc[0]
+            for name, rows in found.items()
+            if len(rows)
+        }
+        if len(best) < len(found) or not best["fastest"]["caught"]:
+            raise InputError("the chapter's answer does not describe this record")
+        return best
+
     def surely_saves(self, target: float, *, hidden: bool = False) -> bool:
         """Whether the seeds confirm a saving at the cost of :meth:`cheapest`.
 

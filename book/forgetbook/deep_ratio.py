@@ -1,7 +1,8 @@
-"""The chapter ``deep_ratio``: what a paired study saves against the fastest retraining."""
+"""The chapter ``deep_ratio``: what a paired study saves against retraining to the same error."""
 
 import json
 import math
+from bisect import bisect_left
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,19 +16,15 @@ from forgetbook.networks import (
     POINTS,
     RULE,
     bound_cells,
-    cost_range,
     look_of,
     method_name,
     share_words,
     speedup_words,
 )
-from forgetbook.requests.year import KINDS, Year
-from forgetlib.arrays import Floats
 from forgetlib.convex import synthetic_experiment
 from forgetlib.deep import PairedRecord, load_record
-from forgetlib.deep.study import NOTHING, ORACLE, TUNING_SEED
-from forgetlib.errors import InputError
-from forgetlib.measure import paired_audit
+from forgetlib.deep.study import TUNING_SEED
+from forgetlib.measure.paired import resolution
 from forgetlib.notebooks import book_folder
 from forgetlib.plots import style
 from forgetlib.plots.audit import audit_key, draw_audited
@@ -39,22 +36,22 @@ KAPPAS = np.geomspace(0.03, 5, 46)
 TARGETS = np.geomspace(0.003, 0.15, 40)
 STRONG = exact_kappa(epsilon=1, delta=1e-5)
 STRONG_WORDS = format_up(STRONG)
+_MOST_SEEDS = 10_000  # a study's limit
 _NARROW = 5.2  # inches, so that the labels can be read on a phone
 _COLUMNS = "method", "rung", "settings", "seeds", "cost", "test_error", "speedup_low", "speedup"
 _BOUNDS = "z", "kappa_max", "epsilon_person", "auc", "at_budget"
 
 
-def stored_answer() -> Answer:
-    """That of the study ``cifar``, against its own retraining by SGD."""
-    record = load_record(book_folder() / "results" / "cifar")
+def stored_answer(study: str = "cifar90") -> Answer:
+    """That of one of the book's studies, against its own retraining."""
+    record = load_record(book_folder() / "results" / study)
     assert isinstance(record, PairedRecord)
     return read_answer(record)
 
 
 def settings_table(answer: Answer) -> pd.DataFrame:
-    """The two controls, and each approximate setting with its speed-up at equal error."""
-    controls = answer.rows[answer.rows["method"].isin([NOTHING, ORACLE])]
-    rows = pd.concat([controls, answer.settings], ignore_index=True)
+    """Every reported setting. An approximate one has its speed-up at equal error."""
+    rows = answer.rows.join(answer.settings[["speedup_low", "speedup"]])
     return rows[[*_COLUMNS, *_BOUNDS]].rename(columns={"rung": "budget"})
 
 
@@ -95,7 +92,7 @@ def speedup_figure(answer: Answer) -> Figure:
     left.axvline(STRONG, linestyle=":", label="κ needed for ε = 1", **RULE)
     left.set(xscale="log", yscale="log", xlabel=r"the level $\kappa$ is at most")
     left.set_ylabel("speed-up over retraining to the same error")
-    left.set(xticks=[0.2, 0.5, 1, 2, 5, 10], yticks=[0.5, 1, 2, 5, 10, 20])
+    left.set(xticks=[0.05, 0.1, 0.2, 0.5, 1, 2, 5], yticks=[0.5, 1, 2, 5, 10, 20])
     for axis in (left.xaxis, left.yaxis):
         axis.set_major_formatter("{x:g}")
         axis.set_minor_formatter("")
@@ -131,18 +128,9 @@ def network_figure(answer: Answer) -> Figure:
     return figure
 
 
-def quoted_settings(answer: Answer) -> dict[str, pd.Series]:
-    """Within the two tightest targets: the greatest saving, and the greatest that is not caught."""
-    tight, loose, *_ = answer.record.protocol.targets
-    found = {"fastest": answer.cheapest(tight), "hidden": answer.cheapest(loose, hidden=True)}
-    if any(rows.empty for rows in found.values()) or not found["fastest"]["caught"].all():
-        raise InputError("the chapter's answer does not describe this record")
-    return {name: rows.sort_values("excess").iloc[0] for name, rows in found.items()}
-
-
 def both_bounds(answer: Answer) -> pd.DataFrame:
     """For doing nothing and the quoted settings: the set's epsilon beside a person's."""
-    rows = pd.DataFrame([answer.original, *quoted_settings(answer).values()])
+    rows = pd.DataFrame([answer.original, *answer.quoted().values()])
     levels = rows["kappa_max"]
     whole = [exact_epsilon(kappa=one, delta=1e-5) if math.isfinite(one) else 0.0 for one in levels]
     return rows[["method", "cost", "kappa_max", "epsilon_person"]].assign(epsilon_set=whole)
@@ -161,86 +149,30 @@ def bounds_page(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def baseline_table(slow: Answer, fast: Answer, year: Year) -> pd.DataFrame:
-    """The quoted settings against each baseline, and then fine-tuning by the fast recipe."""
-    rows, labels = [], {"fastest": "The fastest", "hidden": "The most accurate not caught"}
-    for name, row in quoted_settings(fast).items():
-        low, high = slow.speedup(row["cost"], row["excess"])
-        rows.append(
-            {"setting": f"{labels[name]}: {method_name(row['method'])}"}
-            | {"test_error": row["test_error"], "usual": 1 / row["cost"]}
-            | {"slow_low": low, "slow_high": high}
-            | {"fast_low": row["speedup_low"], "fast_high": row["speedup"]}
-        )
-    for rate in year.record.plan.rates:
-        cost, error = year.chain(rate).cost[1], year.chain(rate).mean[1]
-        low, high = (end / cost for end in cost_range(year.retraining, error))
-        rows.append(
-            {"setting": f"Fast fine-tuning, rate {rate:g}", "test_error": error}
-            | {"usual": year.full["cost"] / cost, "fast_low": low, "fast_high": high}
-        )
-    return pd.DataFrame(rows)
+def seeds_to_refute(z: float) -> float:
+    """The fresh seeds at which a setting with this mean z refutes the strong level half the time.
+
+    >>> seeds_to_refute(1.5), seeds_to_refute(0.2)
+    (7, inf)
+    """
+    counts = range(1, _MOST_SEEDS + 1)
+    place = bisect_left(counts, True, key=lambda seeds: z - resolution(seeds) > 1 / STRONG)
+    return counts[place] if place < len(counts) else math.inf
 
 
-def baseline_page(table: pd.DataFrame) -> pd.DataFrame:
-    """The rows of :func:`baseline_table`, worded for a page."""
-    return pd.DataFrame(
-        {
-            "Setting": row["setting"],
-            "Test error": f"{row['test_error']:.1%}",
-            "Against its full schedule": f"{row['usual']:.0f}×",
-            "SGD, to the same error": speedup_words(row["slow_low"], row["slow_high"]),
-            "Our fastest, to the same error": speedup_words(row["fast_low"], row["fast_high"]),
-        }
-        for row in table.to_dict("records")
-    ).replace("none", "—")
-
-
-def attack_table(year: Year) -> pd.DataFrame:
-    """Four attacks on the originals of the year's study, for each kind of candidate."""
-
-    def as_given(scores: Floats, references: Floats) -> Floats:
-        return scores
-
-    rows = []
-    for kind in KINDS:
-        scores, halves, known = year.attacked(kind, year.runs[year.runs["method"] == "original"])
-        # With one variance for all images, the offline likelihood ratio rises with this difference.
-        calibrated = scores[..., 1] - known[..., 1].mean(axis=0)
-        audits = {
-            "A threshold on the score": paired_audit(scores[..., 1], halves, attack=as_given),
-            "Likelihood ratio": paired_audit(calibrated, halves, attack=as_given),
-            "Ours, one view": paired_audit(scores[..., 1], halves, references=known[..., 1]),
-            "Ours, eight views": paired_audit(scores, halves, references=known),
-        }
-        for attack, audit in audits.items():
-            rows.append({"attack": attack, "kind": kind, "z": audit.z, "auc": audit.auc})
-    return pd.DataFrame(rows)
-
-
-def attack_page(table: pd.DataFrame) -> pd.DataFrame:
-    """A row for each attack of :func:`attack_table`."""
-    page: dict[str, dict[str, str]] = {}
-    for row in table.to_dict("records"):
-        cells, kind = page.setdefault(row["attack"], {"Attack": row["attack"]}), KINDS[row["kind"]]
-        cells |= {f"{kind}: mean z": f"{row['z']:.1f}", f"{kind}: AUC": f"{row['auc']:.3f}"}
-    return pd.DataFrame(page.values())
-
-
-def quotations(answer: Answer, year: Year) -> dict[str, object]:
+def quotations(answer: Answer) -> dict[str, object]:
     """The numbers of the chapter's prose. Each bound is rounded against itself."""
-    control, record, quoted = answer.control, answer.record, quoted_settings(answer)
-    loose, runs = record.protocol.targets[1], record.runs
+    control, record, quoted = answer.control, answer.record, answer.quoted()
+    runs, threshold = record.runs, 1 / control["blind_from"]
     tuning = runs[(runs["seed"] == TUNING_SEED) & runs["method"].isin(answer.settings["method"])]
     tuning_costs = tuning.groupby("method")["cost"].sum() / answer.full_cost
-    threshold, plan = 1 / control["blind_from"], year.record.plan
     values = {
         "parameters": control["parameters"],
         "retained": control["train_size"] - control["forgotten"],
         "forgotten": control["forgotten"],
+        "canaries": record.about["pools"][0]["canaries"],
         "epochs": record.protocol.recipe.epochs,
         "seeds": control["seeds"],
-        "oracles": control["oracles"],
         "threshold": round(threshold, 2),
         "faint_auc": f"{ndtr(threshold / math.sqrt(control['forgotten'])):.3f}",
         "faint_auc_of_45": f"{ndtr(threshold / math.sqrt(45)):.2f}",
@@ -248,15 +180,13 @@ def quotations(answer: Answer, year: Year) -> dict[str, object]:
         "original_level": format_up(answer.original["kappa_max"], 2),
         "original_auc": round(answer.original["auc"], 2),
         "original_person": format_down(answer.original["epsilon_person"], 2),
-        "loose": 100 * loose,
         "blind": round(control["blind_from"], 1),
         "strong": STRONG_WORDS,
+        "strong_z": round(1 / STRONG, 2),
         "tuning": f"{tuning_costs.min():.0%} to {tuning_costs.max():.0%}",
-        "quick_epochs": plan.budgets[-1] * plan.recipe.epochs,
-        "quick_seeds": plan.seeds,
-        "quick_error": f"{year.retraining.mean[-1]:.1%}",
-        "quick_cost": f"{year.retraining.cost[-1] / answer.full_cost:.0%}",
         "fastest_level": format_up(quoted["fastest"]["kappa_max"], 2),
+        "hidden_z": f"{quoted['hidden']['z']:.2f}",
+        "hidden_seeds": seeds_to_refute(quoted["hidden"]["z"]),
     }
     for name, row in quoted.items():
         values[name] = speedup_words(row["speedup_low"], row["speedup"]).removesuffix("×")

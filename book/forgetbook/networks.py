@@ -22,6 +22,8 @@ _NAMES = {
     "scrub": "SCRUB",
     "bad_teacher": "Bad-T",
     "salun": "SalUn",
+    "clip_and_noise": "Clip and noise",
+    "clip_control": "Clip and noise, from zero",
     "sisa": "SISA",
     "npo": "NPO",
 }
@@ -36,9 +38,11 @@ _LOOKS = {
     "scrub": (style.PURPLE, "v"),
     "bad_teacher": (style.ORANGE, "D"),
     "salun": (style.SKY, "<"),
+    "clip_and_noise": (style.INK, "D"),
     "sisa": (style.GREY, "h"),
 }
 _OWN_LOOK = (style.VERMILION, "X")
+KINDS = {"natural": "Natural images", "canaries": "Canaries"}  # the strata of a pool, in order
 RULE: dict[str, Any] = {"color": style.INK, "linewidth": 1}
 POINTS = FuncFormatter(lambda value, _: f"{100 * value:g}".replace("-", "−"))
 

@@ -5,10 +5,11 @@ import pytest
 
 from forgetbook import deep_ratio
 from forgetbook.answer import read_answer
-from forgetbook.requests.year import Year
 from forgetlib import deep
 from forgetlib.errors import InputError
+from forgetlib.measure import PairedAudit
 from forgetlib.notebooks import book_folder
+from forgetlib.privacy import exact_kappa
 
 HIDDEN = {("scrub", 1 / 8, 0.3): (0.195, 0)}
 
@@ -24,9 +25,13 @@ def answer(record):
 
 
 @pytest.fixture(scope="module")
-def quoted_from_cifar():
-    year = Year.stored()
-    return deep_ratio.quotations(deep_ratio.stored_answer().against(*year.ladder), year)
+def stored():
+    return deep_ratio.stored_answer()
+
+
+@pytest.fixture(scope="module")
+def quoted(stored):
+    return deep_ratio.quotations(stored)
 
 
 def test_a_setting_saves_only_if_it_beats_retraining_at_its_cost(made_up_record):
@@ -90,49 +95,61 @@ def test_the_lead_figure_has_a_point_for_each_setting_at_its_bound(made_up_recor
 
 def test_the_table_gives_ranges_and_rounds_each_bound_against_itself(answer):
     page = deep_ratio.settings_page(table := deep_ratio.settings_table(answer))
-    assert page["Speed-up"].tolist() == ["—", "—", "4 to 8×", "2 to 4×", "2 to 4×"]
+    assert page["Speed-up"].tolist() == [*"—" * 5, "4 to 8×", "2 to 4×", "2 to 4×"]
     assert page["κ is at most"][1] == "not caught"
-    assert table["kappa_max"][2] <= float(page["κ is at most"][2]) < 1.1 * table["kappa_max"][2]
-    assert 0 < float(page["A person's ε is at least"][2]) <= table["epsilon_person"][2]
+    assert table["kappa_max"][5] <= float(page["κ is at most"][5]) < 1.1 * table["kappa_max"][5]
+    assert 0 < float(page["A person's ε is at least"][5]) <= table["epsilon_person"][5]
 
 
-def test_the_quoted_settings_are_rows_of_both_tables(made_up_record, made_up_year):
-    slow, year = read_answer(made_up_record(HIDDEN)), made_up_year(full=0.5)
-    fast = slow.against(*year.ladder)
-    quoted = deep_ratio.quotations(fast, year)
-    page = deep_ratio.baseline_page(deep_ratio.baseline_table(slow, fast, year))
-    assert page.iloc[0].tolist()[1:] == ["16.0%", "8×", "4 to 8×", "2.6 to 4×"]
-    assert page.iloc[3].tolist()[1:] == ["20.0%", "16×", "—", "4.8 to 7.2×"]
-    rows = deep_ratio.settings_page(deep_ratio.settings_table(fast))[["Test error", "Speed-up"]]
-    for name in ("deep_fastest", "deep_hidden"):
-        assert [quoted[f"{name}_error"], f"{quoted[name]}×"] in rows.to_numpy().tolist()
+def test_the_quoted_numbers_are_rows_of_the_table(stored, quoted):
+    rows = deep_ratio.settings_page(deep_ratio.settings_table(stored))
+    cells = rows[["Test error", "Speed-up", "κ is at most"]].to_numpy().tolist()
+    for name, level in (("fastest", quoted["deep_fastest_level"]), ("hidden", "not caught")):
+        assert [quoted[f"deep_{name}_error"], f"{quoted[f'deep_{name}']}×", level] in cells
+    assert [quoted["deep_oracle_error"], "—", "not caught"] in cells
+
+
+def test_the_quoted_settings_are_one_that_is_caught_and_one_that_is_not(made_up_record):
+    found = read_answer(made_up_record(HIDDEN)).quoted()
+    assert [(row["method"], row["caught"]) for row in found.values()] == [
+        ("fine_tune", True),
+        ("scrub", False),
+    ]
 
 
 def test_an_answer_that_the_record_does_not_support_is_refused(answer):
     with pytest.raises(InputError, match="does not describe"):
-        deep_ratio.quoted_settings(answer)
+        answer.quoted()
 
 
-def test_references_and_views_each_strengthen_the_attack(made_up_year):
-    for _, rows in deep_ratio.attack_table(made_up_year()).groupby("kind"):
-        plain, ratio, ours, views = rows["z"]
-        assert 1.3 * plain < ratio == pytest.approx(ours, rel=0.1) and 1.3 * ours < views
+@pytest.mark.parametrize("z", [0.4, 0.8, 3])
+def test_the_seeds_that_it_takes_to_refute_are_the_fewest(z):
+    def refutes(seeds):
+        return PairedAudit(np.full(seeds, z), 0.5, 100, 0.95).refutes(deep_ratio.STRONG)
+
+    seeds = deep_ratio.seeds_to_refute(z)
+    assert refutes(seeds) and not refutes(seeds - 1)
+
+
+def test_the_sets_epsilon_is_that_of_gaussian_noise_at_its_bound(stored):
+    original, _, hidden = deep_ratio.both_bounds(stored).to_dict("records")
+    level = exact_kappa(epsilon=original["epsilon_set"], delta=1e-5)
+    assert level == pytest.approx(original["kappa_max"]) and hidden["epsilon_set"] == 0
 
 
 @pytest.mark.parametrize(
     "phrase",
     [
         "needs κ = {deep_strong}, rounded up,",
-        "test error of {deep_fastest_error} for {deep_fastest} times less work",
+        "a test error of {deep_oracle_error} forgets",
+        "reaches {deep_fastest_error} for {deep_fastest} times less work",
         "κ ≤ {deep_fastest_level}.",
-        "errs {deep_hidden_error}, where a full retraining by SGD errs {deep_oracle_error}",
-        "saves only a factor of {deep_hidden}.",
-        "the methods ran on {deep_seeds} seeds and our fastest retraining on {deep_quick_seeds},",
-        "{deep_oracle_error} on {deep_oracles} seeds,",
-        "the faint trace that is left above κ = {deep_blind}.",
+        "errs {deep_hidden_error}, and saves a factor of {deep_hidden}.",
+        "each side ran on {deep_seeds} seeds,",
+        "a method whose κ exceeds {deep_blind}.",
         "some person's ε is at least {deep_original_person}.",
     ],
 )
-def test_the_readme_quotes_the_record(quoted_from_cifar, phrase):
+def test_the_readme_quotes_the_record(quoted, phrase):
     readme = (book_folder().parent / "README.md").read_text(encoding="utf-8")
-    assert phrase.format(**quoted_from_cifar) in " ".join(readme.split())
+    assert phrase.format(**quoted) in " ".join(readme.split())

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from forgetbook.networks import POINTS, RULE, bound_cells, cost_range, share_words
+from forgetbook.networks import KINDS, POINTS, RULE, bound_cells, cost_range, share_words
 from forgetbook.requests.record import YearRecord, read_record
 from forgetlib.arrays import Bools, Floats
 from forgetlib.measure import paired_audit
@@ -15,7 +15,6 @@ from forgetlib.measure.passage import MeanCurve
 from forgetlib.notebooks import book_folder
 from forgetlib.plots import style
 
-KINDS = {"natural": "Natural images", "canaries": "Canaries"}
 _RELEASES = {"retrain": "Retrained (control)", "original": "Original"}
 
 
@@ -58,7 +57,7 @@ class Year:
         costs = np.cumsum([0, *(rows["cost"].mean() for rows in months[1:])])
         return MeanCurve.of(costs, [rows["test_error"].to_numpy() for rows in months])
 
-    def attacked(self, kind: str, rows: pd.DataFrame) -> tuple[Floats, Bools, Floats]:
+    def _attacked(self, kind: str, rows: pd.DataFrame) -> tuple[Floats, Bools, Floats]:
         """The rows' scores on one kind of candidate, their halves, and the references' scores."""
         part, plan = self.record.plan.strata[kind], self.record.plan
         oracles = self.runs[(self.runs["method"] == "retrain") & self.runs["scored"]]
@@ -75,7 +74,7 @@ class Year:
         confidence, found = 1 - 0.05 / (len(KINDS) * len(releases)), []
         for kind in KINDS:
             for _, rows in releases:
-                scores, halves, references = self.attacked(kind, rows)
+                scores, halves, references = self._attacked(kind, rows)
                 audit = paired_audit(scores, halves, references=references, confidence=confidence)
                 names = "z", "z_low", "kappa_max", "auc", "epsilon_person"
                 found.append(

@@ -79,7 +79,7 @@ def test_the_manual_describes_each_study(name):
     assert f"| `{name}` | {' | '.join(cells)} |" in MANUAL
 
 
-@pytest.mark.parametrize("name", ["cifar", "memorising", "pools", "widths"])
+@pytest.mark.parametrize("name", ["cifar", "cifar90", "memorising", "pools", "widths"])
 def test_a_paired_record_is_its_plan_carried_out(name):
     assert deep.load_study(RESULTS / name / "manifest.json") == deep.load_study(name)
     record = deep.load_record(RESULTS / name)
