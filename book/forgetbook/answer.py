@@ -90,15 +90,6 @@ class Answer:
             raise InputError("the chapter's answer does not describe this record")
         return best
 
-    def surely_saves(self, target: float, *, hidden: bool = False) -> bool:
-        """Whether the seeds confirm a saving at the cost of :meth:`cheapest`.
-
-        The setting is picked afterwards, so the interval covers all that cost no more.
-        """
-        rivals = self.settings[~self.settings["caught"]] if hidden else self.settings
-        cost = self.cheapest(target, hidden=hidden)["cost"].min()
-        return self.any_is_faster(rivals[rivals["cost"] <= cost], target)
-
     def any_is_faster(self, rows: pd.DataFrame, target: float) -> bool:
         """At 95% confidence, than retraining to the target."""
         if rows.empty:

@@ -53,10 +53,11 @@ def test_a_faster_baseline_shrinks_the_savings_and_moves_no_bound(answer):
 
 
 def test_a_saving_is_sure_only_if_the_seeds_agree(answer, made_up_record):
-    assert answer.surely_saves(0.02) and not answer.surely_saves(0.02, hidden=True)
+    hidden = answer.settings.query("~caught")
+    assert answer.any_is_faster(answer.settings, 0.02) and not answer.any_is_faster(hidden, 0.02)
     noisy = read_answer(made_up_record(spread=0.02, seeds=3))
     barely = noisy.savers()["excess"].min() + 1e-4
-    assert len(noisy.cheapest(barely)) and not noisy.surely_saves(barely)
+    assert len(noisy.cheapest(barely)) and not noisy.any_is_faster(noisy.settings, barely)
 
 
 def test_the_cheapest_hidden_setting_must_meet_the_target(made_up_record):

@@ -141,9 +141,9 @@ def _regimes(answer: Answer) -> list[tuple[str, str, bool]]:
     idle = answer.rows[answer.rows["method"] == NOTHING]
     within = f"come within {100 * target:g} points of the oracles"
     wins = "no setting clearly costs less than retraining"
-    if sure := answer.surely_saves(target):
+    if sure := not fastest.empty and answer.any_is_faster(answer.settings, target):
         factor = speedup_words(*fastest[["speedup_low", "speedup"]].iloc[0])
-        wins = f"the cheapest setting clearly costs less, and saves {factor} at equal error"
+        wins = f"some setting clearly costs less, and the cheapest saves {factor} at equal error"
     # The advantage is gone only if the methods also fail at a cost near that of retraining.
     untried = answer.speedup(answer.settings["cost"].max(), target)[0] > 1
     caveat = " A longer run might reach a higher level and still save work." if untried else ""

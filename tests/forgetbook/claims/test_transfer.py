@@ -9,6 +9,7 @@ from forgetbook.answer import read_answer, read_answers
 from forgetbook.claims.checks import NOT_REPRODUCED, REPRODUCED
 from forgetbook.claims.network import Races, Votes, compare_widths, read_studies, summarise_studies
 from forgetbook.claims.transfer_rows import network_claims, transfer_table
+from forgetbook.deep_ratio import stored_answer
 from forgetlib.deep import load_record, speedup_table
 from forgetlib.notebooks import book_folder
 
@@ -151,6 +152,13 @@ def test_a_paired_study_decides_the_three_regimes(made_up_record, changes, expec
     table = transfer_table(summary(), curvature=-1, answer=answer)
     rows = table[table.iloc[:, 0].str.contains("Loose|can beat|Tight")]
     assert rows["Status"].str.strip("*").tolist() == expected
+
+
+def test_a_clear_saving_counts_although_the_cheapest_one_is_not_clear():
+    answer = stored_answer()
+    assert not answer.any_is_faster(answer.cheapest(0.02), 0.02)
+    table = transfer_table(summary(), curvature=-1, answer=answer)
+    assert table[table.iloc[:, 0].str.contains("can beat")]["Status"].item() == "**measured**"
 
 
 USELESS = {  # no method is accurate, and retraining soon is
