@@ -80,7 +80,8 @@ def tab(site, browser):
     page, faults = browser.new_page(viewport={"width": 375, "height": 740}, offline=True), []
     page.set_default_timeout(120_000)
     page.on("pageerror", lambda error: "/explorer/" in error.stack and faults.append(error))
-    page.on("requestfailed", lambda request: faults.append(request.url))
+    # Leaving a page aborts its open requests, such as the one for its icon.
+    page.on("requestfailed", lambda sent: "ABORTED" in sent.failure or faults.append(sent.url))
     page.goto((site / "book" / "explorer.html").as_uri())
     return page, faults
 
