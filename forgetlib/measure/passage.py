@@ -145,7 +145,8 @@ def jointly(ours: Floats, theirs: Floats, deviations: Sequence[Floats] = ()) -> 
     if deviations:
         with np.errstate(all="ignore"):
             directions = np.array(deviations) / np.linalg.norm(deviations, axis=1, keepdims=True)
-            seen = np.nan_to_num(directions.prod(axis=0).sum(axis=0)).clip(-1, 1)
+            # Identical runs must give exactly 1, however the processor rounds this sum.
+            seen = np.nan_to_num(directions.prod(axis=0).sum(axis=0)).round(12).clip(-1, 1)
             doubted = np.tanh(np.arctanh(seen) - 1 / np.sqrt(np.float64(len(deviations[0]) - 3)))
         correlation = np.minimum(seen, np.fmax(doubted, 0))
     turn = np.ceil(np.arccos(correlation) / np.pi * _STEPS).astype(int)
