@@ -44,7 +44,7 @@ JOBS = {
     "phase-synthetic": Contest("`forgetlib phase synthetic`", {}),
     "phase-digits": Contest("`forgetlib phase digits`", {}),
 }
-ON_REQUEST = {"cifar": Contest("ResNet-8 to 84.5%, `muon`", {"sgd": 1}, 0.04)}
+ON_REQUEST = {"cifar": Contest("CIFAR-10 to 84.5%", {"sgd": 1, "muon": 1}, None)}
 """These need CIFAR-10, and take minutes."""
 
 

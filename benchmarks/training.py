@@ -16,7 +16,8 @@ from forgetlib.deep.task import margin
 from forgetlib.deep.training import augmentation_of
 
 IMAGES, EPOCHS = 10_240, 1
-FAST = Recipe(optimiser="muon", epochs=6, rate=0.1, batch_size=256, augment=True)
+MUON = Recipe(optimiser="muon", epochs=6, rate=0.1, batch_size=256, augment=True)
+FAST_EPOCHS, TARGET_ERROR = 2, 0.155
 
 
 def prepare(implementation: str) -> Callable[[], Floats]:
@@ -30,11 +31,12 @@ def prepare(implementation: str) -> Callable[[], Floats]:
 
 
 def test_error(rival: str) -> Floats:
-    """Retrain the network of the study ``cifar``, with its own recipe or with the fast one."""
+    """Retrain as ``cifar90`` does, or the ResNet-8 of ``cifar`` by ``sgd`` or by ``muon``."""
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    study = load_study("cifar")
-    recipe = study.protocol.recipe if rival == "sgd" else FAST
+    study = load_study("cifar90" if rival == "forgetlib" else "cifar")
+    own = study.protocol.recipe
+    recipe = {"forgetlib": replace(own, epochs=FAST_EPOCHS), "sgd": own, "muon": MUON}[rival]
     task, ledger = cifar10(study.cases[0], "cpu"), Ledger()
     data = replace(task.data[: study.cases[0].train_size], augment=augmentation_of(recipe))
 
@@ -44,7 +46,9 @@ def test_error(rival: str) -> Floats:
     nobody, budget, rng = np.empty(0, int), recipe.epochs * len(data), np.random.default_rng(0)
     request = Request(network, network, data, nobody, budget, recipe, rng, ledger)
     error = np.mean(task.evaluate(margin, retrain(request, rate=recipe.rate), task.test) <= 0)
-    print(f"{recipe.optimiser}: test error {error:.4f}", file=sys.stderr)
+    print(f"{rival}: test error {error:.4f}", file=sys.stderr)
+    if rival == "forgetlib" and error > TARGET_ERROR:
+        raise AssertionError(f"the test error is above {TARGET_ERROR:.1%}")
     return np.array([error])
 
 
