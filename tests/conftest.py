@@ -39,7 +39,7 @@ def made_up_record():
             deep.Arm(method="retrain", rungs=[1 / 8, 1 / 4, 1 / 2], grid=grid[:1]),
             *(deep.Arm(method=name, rungs=[1 / 8], grid=grid) for name in ("fine_tune", "scrub")),
         ]
-        record = deep.PairedRecord(deep.PairedProtocol(arms=arms, **plan), {})
+        record = deep.PairedRecord(deep.PairedProtocol(**{"arms": arms} | plan), {})
 
         def result(run):
             key = run.method, run.rung, json.loads(run.settings).get("rate")

@@ -66,21 +66,19 @@ class Answer:
         found = {"speedup_low": low, "speedup": high, "saves": low >= 1}
         return rows.assign(**found, caught=rows["trace"] == "caught")
 
-    def savers(self, target: float = math.inf) -> pd.DataFrame:
-        """The settings that save work, and whose excess is within ``target``."""
-        settings = self.settings
+    def savers(self, target: float = math.inf, *, hidden: bool = False) -> pd.DataFrame:
+        """The settings that save work within ``target``; with ``hidden``, those not caught."""
+        settings = self.settings.query("~caught") if hidden else self.settings
         return settings[settings["saves"] & (settings["excess"] <= target)]
 
     def cheapest(self, target: float, *, hidden: bool = False) -> pd.DataFrame:
-        """The savers of least cost; with ``hidden``, among those that were not caught."""
-        savers = self.savers(target)
-        savers = savers[~savers["caught"]] if hidden else savers
-        return savers.nsmallest(1, "cost", keep="all")
+        """The savers of least cost."""
+        return self.savers(target, hidden=hidden).nsmallest(1, "cost", keep="all")
 
     def quoted(self) -> dict[str, pd.Series]:
         """Within the two tightest targets: the greatest saving, and the greatest not caught."""
         tight, loose, *_ = self.record.protocol.targets
-        found = {"fastest": self.savers(tight), "hidden": self.savers(loose).query("~caught")}
+        found = {"fastest": self.savers(tight), "hidden": self.savers(loose, hidden=True)}
         best = {
             name: rows.sort_values(["speedup_low", "excess"], ascending=[False, True]).iloc[0]
             for name, rows in found.items()

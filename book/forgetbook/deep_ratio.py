@@ -2,7 +2,6 @@
 
 import json
 import math
-from bisect import bisect_left
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,7 +23,6 @@ from forgetbook.networks import (
 from forgetlib.convex import synthetic_experiment
 from forgetlib.deep import PairedRecord, load_record
 from forgetlib.deep.study import TUNING_SEED
-from forgetlib.measure.paired import resolution
 from forgetlib.notebooks import book_folder
 from forgetlib.plots import style
 from forgetlib.plots.audit import audit_key, draw_audited
@@ -36,7 +34,6 @@ KAPPAS = np.geomspace(0.03, 5, 46)
 TARGETS = np.geomspace(0.003, 0.15, 40)
 STRONG = exact_kappa(epsilon=1, delta=1e-5)
 STRONG_WORDS = format_up(STRONG)
-_MOST_SEEDS = 10_000  # a study's limit
 _NARROW = 5.2  # inches, so that the labels can be read on a phone
 _COLUMNS = "method", "rung", "settings", "seeds", "cost", "test_error", "speedup_low", "speedup"
 _BOUNDS = "z", "kappa_max", "epsilon_person", "auc", "at_budget"
@@ -149,17 +146,6 @@ def bounds_page(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def seeds_to_refute(z: float) -> float:
-    """The fresh seeds at which a setting with this mean z refutes the strong level half the time.
-
-    >>> seeds_to_refute(1.5), seeds_to_refute(0.2)
-    (7, inf)
-    """
-    counts = range(1, _MOST_SEEDS + 1)
-    place = bisect_left(counts, True, key=lambda seeds: z - resolution(seeds) > 1 / STRONG)
-    return counts[place] if place < len(counts) else math.inf
-
-
 def quotations(answer: Answer) -> dict[str, object]:
     """The numbers of the chapter's prose. Each bound is rounded against itself."""
     control, record, quoted = answer.control, answer.record, answer.quoted()
@@ -185,8 +171,6 @@ def quotations(answer: Answer) -> dict[str, object]:
         "strong_z": round(1 / STRONG, 2),
         "tuning": f"{tuning_costs.min():.0%} to {tuning_costs.max():.0%}",
         "fastest_level": format_up(quoted["fastest"]["kappa_max"], 2),
-        "hidden_z": f"{quoted['hidden']['z']:.2f}",
-        "hidden_seeds": seeds_to_refute(quoted["hidden"]["z"]),
     }
     for name, row in quoted.items():
         values[name] = speedup_words(row["speedup_low"], row["speedup"]).removesuffix("×")

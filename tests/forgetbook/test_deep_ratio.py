@@ -7,7 +7,6 @@ from forgetbook import deep_ratio
 from forgetbook.answer import read_answer
 from forgetlib import deep
 from forgetlib.errors import InputError
-from forgetlib.measure import PairedAudit
 from forgetlib.notebooks import book_folder
 from forgetlib.privacy import exact_kappa
 
@@ -121,15 +120,6 @@ def test_the_quoted_settings_are_one_that_is_caught_and_one_that_is_not(made_up_
 def test_an_answer_that_the_record_does_not_support_is_refused(answer):
     with pytest.raises(InputError, match="does not describe"):
         answer.quoted()
-
-
-@pytest.mark.parametrize("z", [0.4, 0.8, 3])
-def test_the_seeds_that_it_takes_to_refute_are_the_fewest(z):
-    def refutes(seeds):
-        return PairedAudit(np.full(seeds, z), 0.5, 100, 0.95).refutes(deep_ratio.STRONG)
-
-    seeds = deep_ratio.seeds_to_refute(z)
-    assert refutes(seeds) and not refutes(seeds - 1)
 
 
 def test_the_sets_epsilon_is_that_of_gaussian_noise_at_its_bound(stored):
