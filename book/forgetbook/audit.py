@@ -1,7 +1,7 @@
 """The chapter ``audit``: the paired audit on convex problems, where the level is known."""
 
-from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -83,4 +83,4 @@ def reach_table(seed_counts: Sequence[int], *, delta: float) -> pd.DataFrame:
 
 def seeds_to_see(kappa: float) -> int:
     """How many seeds catch a method of this level about half the time, under a flawless attack."""
-    return bisect_left(range(2**62), True, lo=1, key=lambda seeds: resolution(seeds) <= 1 / kappa)
+    return next(seeds for seeds in count(1) if resolution(seeds) <= 1 / kappa)

@@ -67,11 +67,26 @@ def settings_page(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def speedup_figure(answer: Answer) -> Figure:
-    """A point for each setting, at its bound on kappa. Those that are not caught stand apart."""
-    rows = answer.settings[np.isfinite(answer.settings["excess"])]
+def speedup_figure(answer: Answer, fresh_level: float = math.inf) -> Figure:
+    """A point for each setting, at its bound on kappa. Those that are not caught stand apart.
+
+    If fresh seeds have caught the one that is quoted as hidden, it stands at their bound.
+    """
+    rows = answer.settings[np.isfinite(answer.settings["excess"])].copy()
     figure, (left, right) = style.new_figure(2, height=4.6, sharey=True, width_ratios=[4, 1.3])
     figure.set_figwidth(_NARROW)
+    if math.isfinite(fresh_level):
+        hidden = answer.quoted()["hidden"]
+        rows.loc[rows.index == hidden.name, ["kappa_max", "caught"]] = fresh_level, True
+        place = fresh_level, math.sqrt(hidden["speedup_low"] * hidden["speedup"])
+        left.annotate(
+            "κ from fresh seeds",
+            place,
+            (-7, 0),
+            textcoords="offset points",
+            ha="right",
+            va="center",
+        )
     places = rows["kappa_max"].where(np.isfinite(rows["kappa_max"]))
     places = places.fillna(places.isna().cumsum())
     for method, own in rows.groupby("method", sort=False):
@@ -86,7 +101,7 @@ def speedup_figure(answer: Answer) -> Figure:
             axes.plot(x[~closed], middle[~closed], linestyle="", **hollow)
     for axes in (left, right):
         axes.axhline(1, **RULE)
-    left.axvline(STRONG, linestyle=":", label="κ needed for ε = 1", **RULE)
+    left.axvline(STRONG, linestyle=":", label="Gaussian noise, ε = 1", **RULE)
     left.set(xscale="log", yscale="log", xlabel=r"the level $\kappa$ is at most")
     left.set_ylabel("speed-up over retraining to the same error")
     left.set(xticks=[0.05, 0.1, 0.2, 0.5, 1, 2, 5], yticks=[0.5, 1, 2, 5, 10, 20])
@@ -125,9 +140,9 @@ def network_figure(answer: Answer) -> Figure:
     return figure
 
 
-def both_bounds(answer: Answer) -> pd.DataFrame:
-    """For doing nothing and the quoted settings: the set's epsilon beside a person's."""
-    rows = pd.DataFrame([answer.original, *answer.quoted().values()])
+def both_bounds(answer: Answer, fresh: pd.Series) -> pd.DataFrame:
+    """The set's epsilon beside a person's: for doing nothing, the fastest setting and ``fresh``."""
+    rows = pd.DataFrame([answer.original, answer.quoted()["fastest"], fresh])
     levels = rows["kappa_max"]
     whole = [exact_epsilon(kappa=one, delta=1e-5) if math.isfinite(one) else 0.0 for one in levels]
     return rows[["method", "cost", "kappa_max", "epsilon_person"]].assign(epsilon_set=whole)
@@ -166,7 +181,6 @@ def quotations(answer: Answer) -> dict[str, object]:
         "original_level": format_up(answer.original["kappa_max"], 2),
         "original_auc": round(answer.original["auc"], 2),
         "original_person": format_down(answer.original["epsilon_person"], 2),
-        "blind": round(control["blind_from"], 1),
         "strong": STRONG_WORDS,
         "strong_z": round(1 / STRONG, 2),
         "tuning": f"{tuning_costs.min():.0%} to {tuning_costs.max():.0%}",

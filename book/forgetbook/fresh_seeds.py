@@ -1,18 +1,22 @@
 """The setting that ``deep_ratio`` quotes as not caught, on seeds that did not choose it."""
 
-import math
 from dataclasses import replace
 
 import pandas as pd
 
 from forgetbook.answer import Answer
-from forgetbook.audit import seeds_to_see
-from forgetbook.deep_ratio import STRONG
+from forgetbook.deep_ratio import STRONG, stored_answer
 from forgetbook.networks import bound_cells, speedup_words
 from forgetlib.errors import InputError
+from forgetlib.rounding import format_up
 
-_COPIED = "seeds", "test_error", "speedup_low", "speedup"
+_COPIED = "method", "cost", "seeds", "test_error", "speedup_low", "speedup"
 _BOUNDS = "z", "kappa_max", "epsilon_person", "auc", "blind_from"
+
+
+def stored_repeat() -> pd.DataFrame:
+    """The :func:`repeat_table` of the book's two studies."""
+    return repeat_table(stored_answer(), stored_answer("cifar90_fresh"))
 
 
 def repeat_table(first: Answer, fresh: Answer) -> pd.DataFrame:
@@ -43,17 +47,19 @@ def repeat_page(table: pd.DataFrame) -> pd.DataFrame:
             "Test error": f"{row['test_error']:.1%}",
             "Speed-up": speedup_words(row["speedup_low"], row["speedup"]),
             "Mean z": f"{row['z']:.2f}",
+            "Margin": f"{1 / row['blind_from']:.2f}",
             "κ is at most": bound_cells(row)["κ is at most"],
-            "Blind above κ": f"{row['blind_from']:.1f}",
         }
         for row in table.to_dict("records")
     )
 
 
-def seeds_to_refute(z: float) -> float:
-    """The fresh seeds at which a setting with this mean z refutes the strong level half the time.
-
-    >>> seeds_to_refute(1.5), seeds_to_refute(0.2)
-    (7, inf)
-    """
-    return seeds_to_see(1 / (z - 1 / STRONG)) if z > 1 / STRONG else math.inf
+def repeat_quotations(table: pd.DataFrame) -> dict[str, object]:
+    """The numbers of the chapter's prose, which says that the strong level is refuted."""
+    fresh = table.iloc[-1]
+    if fresh["kappa_max"] >= STRONG:
+        raise InputError("the chapter's answer does not describe these fresh seeds")
+    return {
+        "deep_fresh_seeds": fresh["seeds"],
+        "deep_fresh_level": format_up(fresh["kappa_max"], 2),
+    }

@@ -5,6 +5,7 @@ import pytest
 
 from forgetbook import deep_ratio
 from forgetbook.answer import read_answer
+from forgetbook.fresh_seeds import repeat_quotations, stored_repeat
 from forgetlib import deep
 from forgetlib.errors import InputError
 from forgetlib.notebooks import book_folder
@@ -30,7 +31,7 @@ def stored():
 
 @pytest.fixture(scope="module")
 def quoted(stored):
-    return deep_ratio.quotations(stored)
+    return deep_ratio.quotations(stored) | repeat_quotations(stored_repeat())
 
 
 def test_a_setting_saves_only_if_it_beats_retraining_at_its_cost(made_up_record):
@@ -93,6 +94,14 @@ def test_the_lead_figure_has_a_point_for_each_setting_at_its_bound(made_up_recor
     assert caught == pytest.approx(expected) and hidden[:, 1] == pytest.approx([8**0.5])
 
 
+def test_a_setting_that_fresh_seeds_catch_moves_to_their_bound(made_up_record):
+    left, right = deep_ratio.speedup_figure(read_answer(made_up_record(HIDDEN)), 2.5).axes
+    points = [[line for line in ax.lines if line.get_linestyle() == "None"] for ax in (left, right)]
+    caught, hidden = (np.vstack([line.get_xydata() for line in lines]) for lines in points)
+    assert len(caught) == 4 and not len(hidden)
+    assert caught[-1] == pytest.approx([2.5, 8**0.5]) == left.texts[0].xy
+
+
 def test_the_table_gives_ranges_and_rounds_each_bound_against_itself(answer):
     page = deep_ratio.settings_page(table := deep_ratio.settings_table(answer))
     assert page["Speed-up"].tolist() == [*"—" * 5, "4 to 8×", "2 to 4×", "2 to 4×"]
@@ -123,9 +132,9 @@ def test_an_answer_that_the_record_does_not_support_is_refused(answer):
 
 
 def test_the_sets_epsilon_is_that_of_gaussian_noise_at_its_bound(stored):
-    original, _, hidden = deep_ratio.both_bounds(stored).to_dict("records")
+    original, _, missed = deep_ratio.both_bounds(stored, stored_repeat().iloc[0]).to_dict("records")
     level = exact_kappa(epsilon=original["epsilon_set"], delta=1e-5)
-    assert level == pytest.approx(original["kappa_max"]) and hidden["epsilon_set"] == 0
+    assert level == pytest.approx(original["kappa_max"]) and missed["epsilon_set"] == 0
 
 
 @pytest.mark.parametrize(
@@ -135,9 +144,9 @@ def test_the_sets_epsilon_is_that_of_gaussian_noise_at_its_bound(stored):
         "a test error of {deep_oracle_error} forgets",
         "reaches {deep_fastest_error} for {deep_fastest} times less work",
         "κ ≤ {deep_fastest_level}.",
-        "errs {deep_hidden_error}, and saves a factor of {deep_hidden}.",
-        "each side ran on {deep_seeds} seeds,",
-        "a method whose κ exceeds {deep_blind}.",
+        "errs {deep_hidden_error} and saves a factor of {deep_hidden},",
+        "settings that {deep_seeds} seeds do not catch,",
+        "{deep_fresh_seeds} fresh seeds catch it too, at κ ≤ {deep_fresh_level}.",
         "some person's ε is at least {deep_original_person}.",
     ],
 )

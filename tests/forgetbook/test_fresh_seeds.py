@@ -2,15 +2,12 @@
 
 import math
 
-import numpy as np
 import pytest
 
 from forgetbook import fresh_seeds
 from forgetbook.answer import read_answer
-from forgetbook.deep_ratio import STRONG
 from forgetlib import deep
 from forgetlib.errors import InputError
-from forgetlib.measure import PairedAudit
 from forgetlib.measure.paired import resolution
 
 SETTING = "scrub", 1 / 8, 0.3
@@ -41,6 +38,7 @@ def test_the_fresh_row_has_the_whole_error_rate_and_the_first_keeps_its_share(fi
     assert after["kappa_max"] == pytest.approx(1 / (after["z"] - resolution(24, 0.95)))
     assert table[["seeds", "oracles"]].to_numpy().tolist() == [[6, 6], [24, 3]]
     page = fresh_seeds.repeat_page(table)
+    assert page["Margin"][1] == f"{resolution(24):.2f}"
     assert page["Test error"].tolist() == ["19.5%", "19.0%"]
     assert page["Speed-up"].tolist() == ["2 to 4×", "2 to 4×"]
     assert float(page["κ is at most"][1]) >= after["kappa_max"]
@@ -59,10 +57,9 @@ def test_a_repeat_needs_new_seeds_and_the_same_setting(first, repeat, change, ca
         fresh_seeds.repeat_table(first, repeat(0, **change))
 
 
-@pytest.mark.parametrize("z", [0.4, 0.8, 3])
-def test_the_seeds_that_it_takes_to_refute_are_the_fewest(z):
-    def refutes(seeds):
-        return PairedAudit(np.full(seeds, z), 0.5, 100, 0.95).refutes(STRONG)
-
-    seeds = fresh_seeds.seeds_to_refute(z)
-    assert refutes(seeds) and not refutes(seeds - 1)
+def test_the_prose_is_refused_unless_the_fresh_seeds_refute_the_strong_level(first, repeat):
+    with pytest.raises(InputError, match="does not describe"):
+        fresh_seeds.repeat_quotations(fresh_seeds.repeat_table(first, repeat(0)))
+    table = fresh_seeds.repeat_table(first, repeat(0.2))
+    level = fresh_seeds.repeat_page(table)["κ is at most"][1]
+    assert list(fresh_seeds.repeat_quotations(table).values()) == [24, level]

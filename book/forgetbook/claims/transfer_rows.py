@@ -37,12 +37,18 @@ def network_claims(found: Network, *, curvature: float) -> list[Claim]:
 
 
 def transfer_table(
-    found: Network, *, curvature: float, answer: Answer | None = None, widths: Votes | None = None
+    found: Network,
+    *,
+    curvature: float,
+    answer: Answer | None = None,
+    widths: Votes | None = None,
+    fresh_level: float = math.inf,
 ) -> pd.DataFrame:
     """A row is ``measured`` only if the numbers answer its question.
 
     With the ``answer`` of a paired study, the rows on the three regimes are on the paper's axes.
-    So is the row on the dimension, with ``widths`` from ``compare_widths``.
+    So is the row on the dimension, with ``widths`` from ``compare_widths``. ``fresh_level`` is the
+    bound that fresh seeds put on the hidden setting that saves most.
     """
     loose, strict, baseline = found.loose, found.strict, found.baseline_halves_speedup
     breaks, ratio = chapter("what_breaks"), chapter("deep_ratio")
@@ -121,9 +127,8 @@ def transfer_table(
         ),
     ]
     if answer is not None:
-        audited = {
-            name: (name, text, ratio, _status(seen)) for name, text, seen in _regimes(answer)
-        }
+        regimes = _regimes(answer, fresh_level)
+        audited = {name: (name, text, ratio, _status(seen)) for name, text, seen in regimes}
         rows = [audited.get(row[0], row) for row in rows]
     return pd.DataFrame(
         [
@@ -134,7 +139,7 @@ def transfer_table(
     )
 
 
-def _regimes(answer: Answer) -> list[tuple[str, str, bool]]:
+def _regimes(answer: Answer, fresh_level: float) -> list[tuple[str, str, bool]]:
     target, original = answer.record.protocol.targets[0], answer.original
     savers, fastest = answer.savers(target), answer.cheapest(target).sort_values("excess")
     level, hidden = savers["kappa_max"].max(), answer.cheapest(target, hidden=True)
@@ -160,9 +165,12 @@ def _regimes(answer: Answer) -> list[tuple[str, str, bool]]:
         most, best = (format_up(rows["speedup"].max(), 2) for rows in (hidden, fastest))
         refuted = (
             f"the audit misses {(~savers['caught']).sum()} of them. Those save at most a factor of "
-            f"{most}, against {best} for the fastest. Our seeds cannot test a level above "
+            f"{most}, against {best} for the fastest. Its seeds cannot test a level above "
             f"{answer.control['blind_from']:.1f}"
         )
+        if math.isfinite(fresh_level):
+            bound = format_up(fresh_level, 2)
+            refuted += rf", but fresh ones catch the cheapest of those, at $\kappa\le{bound}$"
     elif len(savers):
         refuted = "each is caught, but some only by the class test, which bounds no level"
     return [

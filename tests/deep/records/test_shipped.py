@@ -15,6 +15,7 @@ from forgetlib.notebooks import book_folder
 
 RESULTS = book_folder() / "results"
 RECORDED = ["methods", "full", "scaling"]
+PAIRED = ["cifar", "cifar90", "cifar90_fresh", "memorising", "pools", "widths"]
 MANUAL = (book_folder() / "reference" / "studies.md").read_text(encoding="utf-8")
 
 
@@ -79,14 +80,16 @@ def test_the_manual_describes_each_study(name):
     assert f"| `{name}` | {' | '.join(cells)} |" in MANUAL
 
 
-@pytest.mark.parametrize("name", ["cifar", "cifar90", "memorising", "pools", "widths"])
+@pytest.mark.parametrize("name", PAIRED)
 def test_a_paired_record_is_its_plan_carried_out(name):
     assert deep.load_study(RESULTS / name / "manifest.json") == deep.load_study(name)
     record = deep.load_record(RESULTS / name)
     controls = deep.control_table(record)
     assert set(controls["status"]) == {"valid"}
     assert name != "cifar" or controls["oracle_test_error"].item() <= 0.16
-    assert record.about["changes"] == []
+    assert record.about["changes"] == (
+        ["added runs of noise_fine_tune"] if name == "cifar90" else []
+    )
 
 
 def test_one_long_budget_does_not_make_all_the_methods_inefficient():

@@ -161,6 +161,14 @@ def test_a_clear_saving_counts_although_the_cheapest_one_is_not_clear():
     assert table[table.iloc[:, 0].str.contains("can beat")]["Status"].item() == "**measured**"
 
 
+def test_the_ledger_gives_the_bound_of_fresh_seeds():
+    texts = [
+        transfer_table(summary(), curvature=-1, answer=stored_answer(), **fresh).to_csv()
+        for fresh in ({}, {"fresh_level": 2.41})
+    ]
+    assert "fresh" not in texts[0] and r"the cheapest of those, at $\kappa\le2.5$" in texts[1]
+
+
 USELESS = {  # no method is accurate, and retraining soon is
     **{(method, 1 / 8, rate): (0.5, 0) for method in ("fine_tune", "scrub") for rate in (0.1, 0.3)},
     ("retrain", 1 / 8, 0.1): (0.15, 0),
