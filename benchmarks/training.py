@@ -47,7 +47,9 @@ def test_error(rival: str) -> Floats:
     request = Request(network, network, data, nobody, budget, recipe, rng, ledger)
     error = np.mean(task.evaluate(margin, retrain(request, rate=recipe.rate), task.test) <= 0)
     print(f"{rival}: test error {error:.4f}", file=sys.stderr)
-    if rival == "forgetlib" and error > TARGET_ERROR:
+    if rival != "forgetlib":  # one that trained far past the target would flatter our time
+        np.testing.assert_allclose(error, TARGET_ERROR, rtol=0.04, err_msg=rival)
+    elif error > TARGET_ERROR:
         raise AssertionError(f"the test error is above {TARGET_ERROR:.1%}")
     return np.array([error])
 
