@@ -14,9 +14,9 @@ _COPIED = "method", "cost", "seeds", "test_error", "speedup_low", "speedup"
 _BOUNDS = "z", "kappa_max", "epsilon_person", "auc", "blind_from"
 
 
-def stored_repeat() -> pd.DataFrame:
-    """The :func:`repeat_table` of the book's two studies."""
-    return repeat_table(stored_answer(), stored_answer("cifar90_fresh"))
+def stored_repeat(first: Answer) -> pd.DataFrame:
+    """The :func:`repeat_table` of the book's answer and its stored fresh seeds."""
+    return repeat_table(first, stored_answer("cifar90_fresh"))
 
 
 def repeat_table(first: Answer, fresh: Answer) -> pd.DataFrame:

@@ -31,7 +31,7 @@ def stored():
 
 @pytest.fixture(scope="module")
 def quoted(stored):
-    return deep_ratio.quotations(stored) | repeat_quotations(stored_repeat())
+    return deep_ratio.quotations(stored) | repeat_quotations(stored_repeat(stored))
 
 
 def test_a_setting_saves_only_if_it_beats_retraining_at_its_cost(made_up_record):
@@ -132,7 +132,8 @@ def test_an_answer_that_the_record_does_not_support_is_refused(answer):
 
 
 def test_the_sets_epsilon_is_that_of_gaussian_noise_at_its_bound(stored):
-    original, _, missed = deep_ratio.both_bounds(stored, stored_repeat().iloc[0]).to_dict("records")
+    first = stored_repeat(stored).iloc[0]
+    original, _, missed = deep_ratio.both_bounds(stored, first).to_dict("records")
     level = exact_kappa(epsilon=original["epsilon_set"], delta=1e-5)
     assert level == pytest.approx(original["kappa_max"]) and missed["epsilon_set"] == 0
 
