@@ -5,7 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from forgetbook.answer import Answer
-from forgetbook.deep_ratio import STRONG, stored_answer
+from forgetbook.deep_ratio import STRONG, STRONG_WORDS, stored_answer
 from forgetbook.networks import bound_cells, speedup_words
 from forgetlib.errors import InputError
 from forgetlib.rounding import format_up
@@ -49,6 +49,7 @@ def repeat_page(table: pd.DataFrame) -> pd.DataFrame:
             "Mean z": f"{row['z']:.2f}",
             "Margin": f"{1 / row['blind_from']:.2f}",
             "κ is at most": bound_cells(row)["κ is at most"],
+            f"κ = {STRONG_WORDS}": "refuted" if row["kappa_max"] < STRONG else "undecided",
         }
         for row in table.to_dict("records")
     )

@@ -42,11 +42,13 @@ def test_the_fresh_row_has_the_whole_error_rate_and_the_first_keeps_its_share(fi
     assert page["Test error"].tolist() == ["19.5%", "19.0%"]
     assert page["Speed-up"].tolist() == ["2 to 4×", "2 to 4×"]
     assert float(page["κ is at most"][1]) >= after["kappa_max"]
+    assert page["κ = 3.74"].tolist() == ["undecided", "refuted"]
 
 
 def test_a_setting_without_a_trace_stays_uncaught(first, repeat):
     page = fresh_seeds.repeat_page(fresh_seeds.repeat_table(first, repeat(0)))
     assert page["κ is at most"].tolist() == ["not caught", "not caught"]
+    assert page["κ = 3.74"].tolist() == ["undecided", "undecided"]
 
 
 @pytest.mark.parametrize(
