@@ -18,6 +18,9 @@ from forgetlib.deep.study import EXACT, NOTHING
 from forgetlib.errors import InputError
 from forgetlib.measure import RangedDiagram, audit_diagram
 from forgetlib.measure.passage import MeanCurve
+from forgetlib.privacy import exact_kappa
+
+STRONG = exact_kappa(epsilon=1, delta=1e-5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,11 +79,19 @@ class Answer:
         return self.savers(target, hidden=hidden).nsmallest(1, "cost", keep="all")
 
     def quoted(self) -> dict[str, pd.Series]:
-        """Within the two tightest targets: the greatest saving, and the greatest not caught."""
+        """The greatest sure saving of three kinds. Of equals, the cheapest is taken.
+
+        The ``fastest`` is within the tightest target. Within the next, the bound of the ``open``
+        one does not refute the strong level, and the ``hidden`` one is not caught at all.
+        """
         tight, loose, *_ = self.record.protocol.targets
-        found = {"fastest": self.savers(tight), "hidden": self.savers(loose, hidden=True)}
+        found = {
+            "fastest": self.savers(tight),
+            "open": self.savers(loose).query(f"kappa_max >= {STRONG}"),
+            "hidden": self.savers(loose, hidden=True),
+        }
         best = {
-            name: rows.sort_values(["speedup_low", "excess"], ascending=[False, True]).iloc[0]
+            name: rows.sort_values(["cost", "excess"]).nlargest(1, "speedup_low").iloc[0]
             for name, rows in found.items()
             if len(rows)
         }

@@ -12,17 +12,15 @@ from forgetlib.deep.study import BLIND, ORACLE
 from forgetlib.measure import paired_audit
 from forgetlib.rounding import format_down
 
-_QUOTED = {"fastest": "caught", "hidden": "not caught"}
-
 
 def baseline_table(networks: Mapping[str, tuple[Answer | None, Answer]]) -> pd.DataFrame:
     """Each network's quoted settings, against retraining by SGD, if it ran, and by the fastest."""
     rows = []
     for network, (slow, fast) in networks.items():
-        for name, row in fast.quoted().items():
+        for row in {one.name: one for one in fast.quoted().values()}.values():
             low, high = slow.speedup(row["cost"], row["excess"]) if slow else (np.nan, np.nan)
             rows.append(
-                {"network": network, "setting": f"{method_name(row['method'])}, {_QUOTED[name]}"}
+                {"network": network, "setting": f"{method_name(row['method'])}, {row['trace']}"}
                 | {"test_error": row["test_error"], "usual": 1 / row["cost"]}
                 | {"slow_low": low, "slow_high": high}
                 | {"fast_low": row["speedup_low"], "fast_high": row["speedup"]}

@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.special import ndtr
 
-from forgetbook.answer import Answer, read_answer
+from forgetbook.answer import STRONG, Answer, read_answer
 from forgetbook.networks import (
     POINTS,
     RULE,
@@ -27,12 +27,11 @@ from forgetlib.notebooks import book_folder
 from forgetlib.plots import style
 from forgetlib.plots.audit import audit_key, draw_audited
 from forgetlib.plots.phase import add_epsilon_axis, add_ratio_bar, draw_phase
-from forgetlib.privacy import exact_epsilon, exact_kappa
+from forgetlib.privacy import exact_epsilon
 from forgetlib.rounding import format_down, format_up
 
 KAPPAS = np.geomspace(0.03, 5, 46)
 TARGETS = np.geomspace(0.003, 0.15, 40)
-STRONG = exact_kappa(epsilon=1, delta=1e-5)
 STRONG_WORDS = format_up(STRONG)
 _NARROW = 5.2  # inches, so that the labels can be read on a phone
 _COLUMNS = "method", "rung", "settings", "seeds", "cost", "test_error", "speedup_low", "speedup"
@@ -67,26 +66,14 @@ def settings_page(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def speedup_figure(answer: Answer, fresh_level: float = math.inf) -> Figure:
+def speedup_figure(answer: Answer) -> Figure:
     """A point for each setting, at its bound on kappa. Those that are not caught stand apart.
 
-    If fresh seeds have caught the one that is quoted as hidden, it stands at their bound.
+    A ring marks a bound that comes from fresh seeds.
     """
-    rows = answer.settings[np.isfinite(answer.settings["excess"])].copy()
+    rows = answer.settings[np.isfinite(answer.settings["excess"])]
     figure, (left, right) = style.new_figure(2, height=4.6, sharey=True, width_ratios=[4, 1.3])
     figure.set_figwidth(_NARROW)
-    if math.isfinite(fresh_level):
-        hidden = answer.quoted()["hidden"]
-        rows.loc[rows.index == hidden.name, ["kappa_max", "caught"]] = fresh_level, True
-        place = fresh_level, math.sqrt(hidden["speedup_low"] * hidden["speedup"])
-        left.annotate(
-            "κ from fresh seeds",
-            place,
-            (-7, 0),
-            textcoords="offset points",
-            ha="right",
-            va="center",
-        )
     places = rows["kappa_max"].where(np.isfinite(rows["kappa_max"]))
     places = places.fillna(places.isna().cumsum())
     for method, own in rows.groupby("method", sort=False):
@@ -99,6 +86,11 @@ def speedup_figure(answer: Answer, fresh_level: float = math.inf) -> Figure:
             axes.plot(x[closed], middle[closed], linestyle="", **look)
             hollow: dict[str, Any] = look | {"label": "_", "markerfacecolor": "white"}
             axes.plot(x[~closed], middle[~closed], linestyle="", **hollow)
+    if "fresh" in rows:
+        fresh = rows[rows["fresh"]]
+        heights = np.sqrt(fresh["speedup_low"] * fresh["speedup"])
+        ring: dict[str, Any] = {"color": RULE["color"], "markersize": 15, "fillstyle": "none"}
+        left.plot(fresh["kappa_max"], heights, "o", label="κ from fresh seeds", **ring)
     for axes in (left, right):
         axes.axhline(1, **RULE)
     left.axvline(STRONG, linestyle=":", label="Gaussian noise, ε = 1", **RULE)
@@ -184,11 +176,11 @@ def quotations(answer: Answer) -> dict[str, object]:
         "strong": STRONG_WORDS,
         "strong_z": round(1 / STRONG, 2),
         "tuning": f"{tuning_costs.min():.0%} to {tuning_costs.max():.0%}",
-        "fastest_level": format_up(quoted["fastest"]["kappa_max"], 2),
     }
     for name, row in quoted.items():
         values[name] = speedup_words(row["speedup_low"], row["speedup"]).removesuffix("×")
         values[f"{name}_error"] = f"{row['test_error']:.1%}"
+        values[f"{name}_level"] = bound_cells(row.to_dict())["κ is at most"]
     return {f"deep_{name}": value for name, value in values.items()}
 
 

@@ -1,12 +1,14 @@
-"""The setting that ``deep_ratio`` quotes as not caught, on seeds that did not choose it."""
+"""The settings that may reach the strong level, on seeds that did not choose them."""
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
-from forgetbook.answer import Answer
-from forgetbook.deep_ratio import STRONG, STRONG_WORDS, stored_answer
-from forgetbook.networks import bound_cells, speedup_words
+from forgetbook.answer import STRONG, Answer
+from forgetbook.audit import seeds_to_see
+from forgetbook.deep_ratio import STRONG_WORDS, stored_answer
+from forgetbook.networks import bound_cells, method_name, share_words, speedup_words
 from forgetlib.errors import InputError
 from forgetlib.rounding import format_up
 
@@ -20,30 +22,47 @@ def stored_repeat(first: Answer) -> pd.DataFrame:
 
 
 def repeat_table(first: Answer, fresh: Answer) -> pd.DataFrame:
-    """A row for each study. The fresh one named its setting beforehand, so it has the whole 5%."""
-    chosen = first.quoted()["hidden"]
-    key = tuple(chosen[["method", "rung", "settings"]])
-    if list(fresh.settings[["method", "rung", "settings"]].itertuples(index=False)) != [key]:
-        raise InputError("the fresh seeds must repeat the quoted setting, and no other")
+    """Two rows for each setting, under its index in ``first``: the first seeds, then the fresh.
+
+    The fresh study named its settings beforehand, so they share the 5% among themselves alone.
+    """
+    chosen = {_key(first.quoted()[name]): first.quoted()[name] for name in ("open", "hidden")}
+    again = {_key(row): row for _, row in fresh.settings.iterrows()}
+    if set(again) != set(chosen):
+        raise InputError("the fresh seeds must repeat the quoted settings, and no other")
     if fresh.record.protocol.seed == first.record.protocol.seed:
         raise InputError("these seeds are not fresh: give their study another root seed")
-    alone = replace(fresh.measurement.settings[key].audit, confidence=0.95)
-    shared = first.measurement.settings[key].audit
-    return pd.DataFrame(
-        {"fresh": answer is fresh}
-        | answer.control[["oracles", "oracle_test_error"]].to_dict()
-        | row[list(_COPIED)].to_dict()
-        | {name: getattr(audit, name) for name in _BOUNDS}
-        for answer, row, audit in ((first, chosen, shared), (fresh, fresh.settings.iloc[0], alone))
-    )
+    rows = []
+    for key, before in chosen.items():
+        shared = first.measurement.settings[key].audit
+        apart = replace(fresh.measurement.settings[key].audit, confidence=1 - 0.05 / len(chosen))
+        rows += [
+            pd.Series(
+                {"fresh": answer is fresh}
+                | answer.control[["oracles", "oracle_test_error"]].to_dict()
+                | row[list(_COPIED)].to_dict()
+                | {name: getattr(audit, name) for name in _BOUNDS},
+                name=before.name,
+            )
+            for answer, row, audit in ((first, before, shared), (fresh, again[key], apart))
+        ]
+    return pd.DataFrame(rows)
+
+
+def with_fresh_bounds(first: Answer, table: pd.DataFrame) -> Answer:
+    """Each setting that the fresh seeds of :func:`repeat_table` catch takes their bounds."""
+    caught = table[table["fresh"] & np.isfinite(table["kappa_max"])]
+    rows = first.rows.assign(fresh=first.rows.index.isin(caught.index))
+    rows.update(caught[list(_BOUNDS)].assign(trace="caught"))
+    return replace(first, rows=rows)
 
 
 def repeat_page(table: pd.DataFrame) -> pd.DataFrame:
     """The rows of :func:`repeat_table`, worded for a page."""
     return pd.DataFrame(
         {
-            "Seeds": f"{row['seeds']} {'fresh' if row['fresh'] else 'that chose it'}",
-            "Oracles' error": f"{row['oracle_test_error']:.2%}",
+            "Setting": f"{method_name(row['method'])} at {share_words(row['cost'])}",
+            "Seeds": f"{row['seeds']} {'fresh' if row['fresh'] else 'first'}",
             "Test error": f"{row['test_error']:.1%}",
             "Speed-up": speedup_words(row["speedup_low"], row["speedup"]),
             "Mean z": f"{row['z']:.2f}",
@@ -56,11 +75,18 @@ def repeat_page(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def repeat_quotations(table: pd.DataFrame) -> dict[str, object]:
-    """The numbers of the chapter's prose, which says that the strong level is refuted."""
-    fresh = table.iloc[-1]
-    if fresh["kappa_max"] >= STRONG:
+    """The numbers of the chapter's prose, in which one setting is refuted and the other missed."""
+    fresh = table[table["fresh"]]
+    caught, missed = fresh.iloc[0], fresh.iloc[-1]
+    excess = missed["z"] - 1 / STRONG
+    if caught["kappa_max"] >= STRONG or np.isfinite(missed["kappa_max"]) or excess <= 0:
         raise InputError("the chapter's answer does not describe these fresh seeds")
     return {
-        "deep_fresh_seeds": fresh["seeds"],
-        "deep_fresh_level": format_up(fresh["kappa_max"], 2),
+        "deep_fresh_seeds": caught["seeds"],
+        "deep_fresh_level": format_up(caught["kappa_max"], 2),
+        "deep_fresh_needed": seeds_to_see(1 / excess),
     }
+
+
+def _key(row: pd.Series) -> tuple[str, float, str]:
+    return row["method"], row["rung"], row["settings"]

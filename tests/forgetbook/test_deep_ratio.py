@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from forgetbook import deep_ratio
-from forgetbook.answer import read_answer
+from forgetbook.answer import STRONG, read_answer
 from forgetbook.fresh_seeds import repeat_quotations, stored_repeat
 from forgetlib import deep
 from forgetlib.errors import InputError
@@ -94,14 +94,6 @@ def test_the_lead_figure_has_a_point_for_each_setting_at_its_bound(made_up_recor
     assert caught == pytest.approx(expected) and hidden[:, 1] == pytest.approx([8**0.5])
 
 
-def test_a_setting_that_fresh_seeds_catch_moves_to_their_bound(made_up_record):
-    left, right = deep_ratio.speedup_figure(read_answer(made_up_record(HIDDEN)), 2.5).axes
-    points = [[line for line in ax.lines if line.get_linestyle() == "None"] for ax in (left, right)]
-    caught, hidden = (np.vstack([line.get_xydata() for line in lines]) for lines in points)
-    assert len(caught) == 4 and not len(hidden)
-    assert caught[-1] == pytest.approx([2.5, 8**0.5]) == left.texts[0].xy
-
-
 def test_the_table_gives_ranges_and_rounds_each_bound_against_itself(answer):
     page = deep_ratio.settings_page(table := deep_ratio.settings_table(answer))
     assert page["Speed-up"].tolist() == [*"—" * 5, "4 to 8×", "2 to 4×", "2 to 4×"]
@@ -113,8 +105,8 @@ def test_the_table_gives_ranges_and_rounds_each_bound_against_itself(answer):
 def test_the_quoted_numbers_are_rows_of_the_table(stored, quoted):
     rows = deep_ratio.settings_page(deep_ratio.settings_table(stored))
     cells = rows[["Test error", "Speed-up", "κ is at most"]].to_numpy().tolist()
-    for name, level in (("fastest", quoted["deep_fastest_level"]), ("hidden", "not caught")):
-        assert [quoted[f"deep_{name}_error"], f"{quoted[f'deep_{name}']}×", level] in cells
+    for key in ("deep_fastest", "deep_open", "deep_hidden"):
+        assert [quoted[f"{key}_error"], f"{quoted[key]}×", quoted[f"{key}_level"]] in cells
     assert [quoted["deep_oracle_error"], "—", "not caught"] in cells
 
 
@@ -123,7 +115,21 @@ def test_the_quoted_settings_are_one_that_is_caught_and_one_that_is_not(made_up_
     assert [(row["method"], row["caught"]) for row in found.values()] == [
         ("fine_tune", True),
         ("scrub", False),
+        ("scrub", False),
     ]
+
+
+def test_a_caught_setting_whose_bound_is_above_the_strong_level_stays_open(stored):
+    found = stored.quoted()
+    assert found["open"]["caught"] and found["open"]["kappa_max"] > STRONG
+    assert found["fastest"]["kappa_max"] < STRONG
+    assert found["fastest"]["speedup_low"] > found["open"]["speedup"] > found["hidden"]["speedup"]
+
+
+def test_of_equal_savings_the_cheapest_is_quoted_and_not_the_most_accurate(stored):
+    rivals, quoted = stored.savers(0.05, hidden=True), stored.quoted()["hidden"]
+    assert rivals["speedup_low"].tolist() == [1] * 4
+    assert quoted["cost"] == rivals["cost"].min() and quoted["excess"] > rivals["excess"].min()
 
 
 def test_an_answer_that_the_record_does_not_support_is_refused(answer):
@@ -132,8 +138,8 @@ def test_an_answer_that_the_record_does_not_support_is_refused(answer):
 
 
 def test_the_sets_epsilon_is_that_of_gaussian_noise_at_its_bound(stored):
-    first = stored_repeat(stored).iloc[0]
-    original, _, missed = deep_ratio.both_bounds(stored, first).to_dict("records")
+    hidden = stored.quoted()["hidden"]
+    original, _, missed = deep_ratio.both_bounds(stored, hidden).to_dict("records")
     level = exact_kappa(epsilon=original["epsilon_set"], delta=1e-5)
     assert level == pytest.approx(original["kappa_max"]) and missed["epsilon_set"] == 0
 
@@ -145,9 +151,9 @@ def test_the_sets_epsilon_is_that_of_gaussian_noise_at_its_bound(stored):
         "a test error of {deep_oracle_error} forgets",
         "reaches {deep_fastest_error} for {deep_fastest} times less work",
         "κ ≤ {deep_fastest_level}.",
-        "errs {deep_hidden_error} and saves a factor of {deep_hidden},",
-        "settings that {deep_seeds} seeds do not catch,",
-        "{deep_fresh_seeds} fresh seeds catch it too, at κ ≤ {deep_fresh_level}.",
+        "reaches {deep_open_error} for {deep_open} times less work",
+        "{deep_fresh_seeds} fresh seeds show that κ ≤ {deep_fresh_level}.",
+        "little or nothing, a factor of {deep_hidden},",
         "some person's ε is at least {deep_original_person}.",
     ],
 )

@@ -42,13 +42,11 @@ def transfer_table(
     curvature: float,
     answer: Answer | None = None,
     widths: Votes | None = None,
-    fresh_level: float = math.inf,
 ) -> pd.DataFrame:
     """A row is ``measured`` only if the numbers answer its question.
 
     With the ``answer`` of a paired study, the rows on the three regimes are on the paper's axes.
-    So is the row on the dimension, with ``widths`` from ``compare_widths``. ``fresh_level`` is the
-    bound that fresh seeds put on the hidden setting that saves most.
+    So is the row on the dimension, with ``widths`` from ``compare_widths``.
     """
     loose, strict, baseline = found.loose, found.strict, found.baseline_halves_speedup
     breaks, ratio = chapter("what_breaks"), chapter("deep_ratio")
@@ -127,7 +125,7 @@ def transfer_table(
         ),
     ]
     if answer is not None:
-        regimes = _regimes(answer, fresh_level)
+        regimes = _regimes(answer)
         audited = {name: (name, text, ratio, _status(seen)) for name, text, seen in regimes}
         rows = [audited.get(row[0], row) for row in rows]
     return pd.DataFrame(
@@ -139,7 +137,7 @@ def transfer_table(
     )
 
 
-def _regimes(answer: Answer, fresh_level: float) -> list[tuple[str, str, bool]]:
+def _regimes(answer: Answer) -> list[tuple[str, str, bool]]:
     target, original = answer.record.protocol.targets[0], answer.original
     savers, fastest = answer.savers(target), answer.cheapest(target).sort_values("excess")
     level, hidden = savers["kappa_max"].max(), answer.cheapest(target, hidden=True)
@@ -162,15 +160,15 @@ def _regimes(answer: Answer, fresh_level: float) -> list[tuple[str, str, bool]]:
                 "which takes more evidence to refute than a level does"
             )
     elif len(hidden):
-        most, best = (format_up(rows["speedup"].max(), 2) for rows in (hidden, fastest))
+        least = speedup_words(*hidden[["speedup_low", "speedup"]].iloc[0])
         refuted = (
-            f"the audit misses {(~savers['caught']).sum()} of them. Those save at most a factor of "
-            f"{most}, against {best} for the fastest. Its seeds cannot test a level above "
+            f"the audit misses {(~savers['caught']).sum()} of them, the cheapest of which saves "
+            f"{least}. Its {answer.control['seeds']} seeds cannot test a level above "
             f"{answer.control['blind_from']:.1f}"
         )
-        if math.isfinite(fresh_level):
-            bound = format_up(fresh_level, 2)
-            refuted += rf", but fresh ones catch the cheapest of those, at $\kappa\le{bound}$"
+        if "fresh" in savers and savers["fresh"].any():
+            bound = format_up(savers.loc[savers["caught"], "kappa_max"].max(), 2)
+            refuted += rf". With the fresh seeds, all that it catches have $\kappa\le{bound}$"
     elif len(savers):
         refuted = "each is caught, but some only by the class test, which bounds no level"
     return [

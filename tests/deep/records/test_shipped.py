@@ -86,10 +86,8 @@ def test_a_paired_record_is_its_plan_carried_out(name):
     record = deep.load_record(RESULTS / name)
     controls = deep.control_table(record)
     assert set(controls["status"]) == {"valid"}
-    assert name != "cifar" or controls["oracle_test_error"].item() <= 0.16
-    assert record.about["changes"] == (
-        ["added runs of noise_fine_tune"] if name == "cifar90" else []
-    )
+    assert controls["oracle_test_error"].max() <= {"cifar": 0.16, "cifar90": 0.1}.get(name, 1)
+    assert record.about["changes"] == (["the use of bfloat16"] if name == "cifar90" else [])
 
 
 def test_one_long_budget_does_not_make_all_the_methods_inefficient():

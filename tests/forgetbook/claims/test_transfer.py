@@ -1,6 +1,7 @@
 """The transfer table says no more than the intervals allow. The studies here are made up."""
 
 import math
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -162,11 +163,14 @@ def test_a_clear_saving_counts_although_the_cheapest_one_is_not_clear():
 
 
 def test_the_ledger_gives_the_bound_of_fresh_seeds():
-    texts = [
-        transfer_table(summary(), curvature=-1, answer=stored_answer(), **fresh).to_csv()
-        for fresh in ({}, {"fresh_level": 2.41})
-    ]
-    assert "fresh" not in texts[0] and r"the cheapest of those, at $\kappa\le2.5$" in texts[1]
+    first = stored_answer()
+    rows = first.rows.assign(fresh=first.rows.index == first.quoted()["open"].name)
+    rows.loc[rows["fresh"], "kappa_max"] = 2.41
+    before, after = (
+        transfer_table(summary(), curvature=-1, answer=answer).to_csv()
+        for answer in (first, replace(first, rows=rows))
+    )
+    assert "fresh" not in before and r"all that it catches have $\kappa\le2.5$" in after
 
 
 USELESS = {  # no method is accurate, and retraining soon is
