@@ -60,13 +60,13 @@ class Answer:
     def settings(self) -> pd.DataFrame:
         """The approximate methods' rows.
 
-        One ``saves`` work if on average it is more accurate than a retraining that costs at least
-        as much, and than every cheaper one. It is ``caught`` by the audit or by the class test.
-        Its speed-up is at equal error.
+        One ``saves`` work if it costs less than an oracle, and on average is more accurate than a
+        retraining that costs at least as much, and than every cheaper one. It is ``caught`` by the
+        audit or by the class test. Its speed-up is at equal error.
         """
         rows = self.rows[~self.rows["method"].isin([NOTHING, *EXACT])]
         low, high = np.transpose(list(map(self.speedup, rows["cost"], rows["excess"])))
-        found = {"speedup_low": low, "speedup": high, "saves": low >= 1}
+        found = {"speedup_low": low, "speedup": high, "saves": (low >= 1) & (rows["cost"] < 1)}
         return rows.assign(**found, caught=rows["trace"] == "caught")
 
     def savers(self, target: float = math.inf, *, hidden: bool = False) -> pd.DataFrame:

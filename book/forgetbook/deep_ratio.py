@@ -72,7 +72,7 @@ def speedup_figure(answer: Answer) -> Figure:
     A ring marks a bound that comes from fresh seeds.
     """
     rows = answer.settings[np.isfinite(answer.settings["excess"])]
-    figure, (left, right) = style.new_figure(2, height=4.6, sharey=True, width_ratios=[4, 1.3])
+    figure, (left, right) = style.new_figure(2, height=4.8, sharey=True, width_ratios=[4, 1.3])
     figure.set_figwidth(_NARROW)
     places = rows["kappa_max"].where(np.isfinite(rows["kappa_max"]))
     places = places.fillna(places.isna().cumsum())
@@ -102,7 +102,7 @@ def speedup_figure(answer: Answer) -> Figure:
         axis.set_minor_formatter("")
     right.set(xticks=[], xlabel="not caught")
     right.margins(x=0.2)
-    style.add_legend(figure, left.get_legend_handles_labels()[0], 3)
+    style.add_legend(figure, left.get_legend_handles_labels()[0], 2)
     return figure
 
 

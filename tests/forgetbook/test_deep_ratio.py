@@ -128,7 +128,7 @@ def test_a_caught_setting_whose_bound_is_above_the_strong_level_stays_open(store
 
 def test_of_equal_savings_the_cheapest_is_quoted_and_not_the_most_accurate(stored):
     rivals, quoted = stored.savers(0.05, hidden=True), stored.quoted()["hidden"]
-    assert rivals["speedup_low"].tolist() == [1] * 4
+    assert rivals["speedup_low"].tolist() == [1] * 3  # not the one that costs a full retraining
     assert quoted["cost"] == rivals["cost"].min() and quoted["excess"] > rivals["excess"].min()
 
 
