@@ -76,21 +76,21 @@ def speedup_figure(answer: Answer) -> Figure:
     figure.set_figwidth(_NARROW)
     places = rows["kappa_max"].where(np.isfinite(rows["kappa_max"]))
     places = places.fillna(places.isna().cumsum())
-    for method, own in rows.groupby("method", sort=False):
-        look = look_of(str(method), size=7)
-        for axes, shown in ((left, own[own["caught"]]), (right, own[~own["caught"]])):
-            low, high = shown["speedup_low"], shown["speedup"]
-            x, closed = places[shown.index], (low > 0) & np.isfinite(high)
-            axes.vlines(x[closed], low[closed], high[closed], color=look["color"], linewidth=1.2)
-            middle = np.sqrt(low * high).where(closed, np.fmax(low, high.where(low == 0)))
-            axes.plot(x[closed], middle[closed], linestyle="", **look)
-            hollow: dict[str, Any] = look | {"label": "_", "markerfacecolor": "white"}
-            axes.plot(x[~closed], middle[~closed], linestyle="", **hollow)
+    low, high = rows["speedup_low"], rows["speedup"]
+    closed = (low > 0) & np.isfinite(high)
+    heights = np.sqrt(low * high).where(closed, np.fmax(low, high.where(low == 0)))
+    for method in rows["method"].unique():
+        look, own = look_of(str(method), size=7), rows["method"] == method
+        hollow: dict[str, Any] = look | {"label": "_", "markerfacecolor": "white"}
+        for axes, shown in ((left, own & rows["caught"]), (right, own & ~rows["caught"])):
+            bars, ends = shown & closed, shown & ~closed
+            axes.vlines(places[bars], low[bars], high[bars], color=look["color"], linewidth=1.2)
+            axes.plot(places[bars], heights[bars], linestyle="", **look)
+            axes.plot(places[ends], heights[ends], linestyle="", **hollow)
     if "fresh" in rows:
-        fresh = rows[rows["fresh"]]
-        heights = np.sqrt(fresh["speedup_low"] * fresh["speedup"])
+        fresh = rows["fresh"]
         ring: dict[str, Any] = {"color": RULE["color"], "markersize": 15, "fillstyle": "none"}
-        left.plot(fresh["kappa_max"], heights, "o", label="κ from fresh seeds", **ring)
+        left.plot(places[fresh], heights[fresh], "o", label="κ from fresh seeds", **ring)
     for axes in (left, right):
         axes.axhline(1, **RULE)
     left.axvline(STRONG, linestyle=":", label="Gaussian noise, ε = 1", **RULE)
@@ -176,11 +176,11 @@ def quotations(answer: Answer) -> dict[str, object]:
         "strong": STRONG_WORDS,
         "strong_z": round(1 / STRONG, 2),
         "tuning": f"{tuning_costs.min():.0%} to {tuning_costs.max():.0%}",
+        "fastest_level": format_up(quoted["fastest"]["kappa_max"], 2),
     }
     for name, row in quoted.items():
         values[name] = speedup_words(row["speedup_low"], row["speedup"]).removesuffix("×")
         values[f"{name}_error"] = f"{row['test_error']:.1%}"
-        values[f"{name}_level"] = bound_cells(row.to_dict())["κ is at most"]
     return {f"deep_{name}": value for name, value in values.items()}
 
 

@@ -26,7 +26,8 @@ def repeat_table(first: Answer, fresh: Answer) -> pd.DataFrame:
 
     The fresh study named its settings beforehand, so they share the 5% among themselves alone.
     """
-    chosen = {_key(first.quoted()[name]): first.quoted()[name] for name in ("open", "hidden")}
+    quoted = first.quoted()
+    chosen = {_key(row): row for row in (quoted["open"], quoted["hidden"])}
     again = {_key(row): row for _, row in fresh.settings.iterrows()}
     if set(again) != set(chosen):
         raise InputError("the fresh seeds must repeat the quoted settings, and no other")

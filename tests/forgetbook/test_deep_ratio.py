@@ -105,8 +105,9 @@ def test_the_table_gives_ranges_and_rounds_each_bound_against_itself(answer):
 def test_the_quoted_numbers_are_rows_of_the_table(stored, quoted):
     rows = deep_ratio.settings_page(deep_ratio.settings_table(stored))
     cells = rows[["Test error", "Speed-up", "κ is at most"]].to_numpy().tolist()
-    for key in ("deep_fastest", "deep_open", "deep_hidden"):
-        assert [quoted[f"{key}_error"], f"{quoted[key]}×", quoted[f"{key}_level"]] in cells
+    levels = {"fastest": quoted["deep_fastest_level"], "open": "8.2", "hidden": "not caught"}
+    for name, level in levels.items():
+        assert [quoted[f"deep_{name}_error"], f"{quoted[f'deep_{name}']}×", level] in cells
     assert [quoted["deep_oracle_error"], "—", "not caught"] in cells
 
 
